@@ -1,7 +1,6 @@
 conv_library_part(conv_match
   ccorr.c
   find.c
-  image.c
   maps.c
   matcher.c
   measure.c

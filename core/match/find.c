@@ -50,11 +50,11 @@ static conv_status begin(convi_search *search, const conv_tensor *frame,
 
 static conv_status make_hits(conv_matcher *matcher)
 {
-    const convi_candidate *found = matcher->found.array.items;
+    const convi_candidate *found = matcher->found.items;
     const conv_status status =
-        convi_array_reserve(matcher->ctx, &matcher->hits, matcher->found.count, sizeof(conv_hit));
+        convi_array_reserve(matcher->ctx, &matcher->hits, matcher->found_count, sizeof(conv_hit));
     conv_hit *hits = matcher->hits.items;
-    for (ptrdiff_t i = 0; i < matcher->found.count && status == CONV_OK; i++) {
+    for (ptrdiff_t i = 0; i < matcher->found_count && status == CONV_OK; i++) {
         const convi_packed_template *templ = &matcher->templates[found[i].index];
         const double *at = found[i].pose.at;
         hits[matcher->hit_count++] =
@@ -99,7 +99,7 @@ static conv_status find_hits(conv_matcher *matcher, const conv_tensor *frame,
         *count = 0;
     if (!matcher)
         return convi_fail_null("the matcher");
-    matcher->hit_count = matcher->found.count = 0;
+    matcher->hit_count = matcher->found_count = 0;
     conv_find_options known = CONV_FIND_OPTIONS_INIT;
     convi_search search = {.matcher = matcher,
                            .is_reading = is_reading,

@@ -19,9 +19,6 @@ static inline convi_layout convi_planar_layout(conv_memory memory, ptrdiff_t c, 
                           h > 1 ? stride : 0, w > 1};
 }
 
-/* Checks that the tensor is a single image. */
-conv_status convi_image_read(const char *name, const conv_tensor *tensor, convi_image *image);
-
 /* The intersection of a rectangle with the image, which must not be empty. */
 static inline convi_image convi_crop(const convi_image *image, ptrdiff_t top, ptrdiff_t left,
                                      ptrdiff_t height, ptrdiff_t width)

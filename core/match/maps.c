@@ -163,7 +163,7 @@ static conv_status score(request *job)
 static conv_status score_staged(request *job)
 {
     conv_matcher *matcher = job->matcher;
-    if (matcher->ctx->device->gpu->is_capturing(matcher->ctx, job->queue))
+    if (convi_is_capturing(matcher->ctx, job->queue))
         return convi_fail(CONV_ERR_UNSUPPORTED,
                           "scoring with host tensors cannot be captured in a graph");
     conv_status status = convi_upload_image(&matcher->transfers, &job->frame, job->queue);
@@ -175,7 +175,7 @@ static conv_status score_staged(request *job)
         convi_image scored = {.layout = job->given[i].layout, .at = job->scored[i].at};
         scored.layout.memory = CONV_DEVICE;
         scored.layout.h_stride = job->scored[i].stride;
-        status = convi_download_image(&matcher->transfers, &scored, &job->given[i], job->queue);
+        status = convi_transfer_image(&matcher->transfers, &scored, &job->given[i], job->queue);
     }
     return convi_queue_finish(matcher->ctx, job->queue, status);
 }

@@ -167,14 +167,30 @@ void conv_matcher_destroy(conv_matcher *matcher)
     convi_pose_search_destroy(matcher);
     convi_transfers_release(&matcher->transfers);
     convi_scratch_destroy(matcher->scratch);
-    const convi_array arrays[] = {matcher->found.array, matcher->hits,    matcher->maps,
-                                  matcher->cursors,     matcher->visited, matcher->windows,
-                                  matcher->samples,     matcher->table,   matcher->top_peaks,
-                                  matcher->counts,      matcher->cutoffs};
+    const convi_array arrays[] = {matcher->found,   matcher->hits,    matcher->maps,
+                                  matcher->cursors, matcher->visited, matcher->windows,
+                                  matcher->samples, matcher->table,   matcher->top_peaks,
+                                  matcher->counts,  matcher->cutoffs};
     for (int i = 0; i < CONVI_COUNT(arrays); i++)
         convi_free(ctx, arrays[i].items);
     convi_zone_clear(&matcher->zone);
     convi_free(ctx, matcher);
+}
+
+conv_status convi_image_read(const char *name, const conv_tensor *tensor, convi_image *image)
+{
+    *image = (convi_image){.top = 0};
+    const convi_layout *layout = &image->layout;
+    const conv_status status = convi_layout_read(name, tensor, &image->layout);
+    if (status != CONV_OK)
+        return status;
+    if (layout->n != 1)
+        return convi_fail(CONV_ERR_ARGUMENT, "%s is a batch of %td images; it must be one", name,
+                          layout->n);
+    if (layout->h > INT32_MAX || layout->w > INT32_MAX)
+        return convi_fail(CONV_ERR_ARGUMENT, "%s is %td wide and %td high; the most is %d", name,
+                          layout->w, layout->h, INT32_MAX);
+    return convi_address_read(name, tensor, &image->at);
 }
 
 conv_status convi_frame_read(const conv_matcher *matcher, const conv_tensor *frame,

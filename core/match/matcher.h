@@ -13,8 +13,6 @@
 /* Twice the error bound of a scorer's normalised score. */
 #define CONVI_SCORE_MARGIN 2e-3
 
-#define CONVI_SCORE_SECONDS 0.4e-9 /* Per sample of an exact score, with AVX2 on Zen 3. */
-
 typedef struct convi_pose_search convi_pose_search;
 
 /* A prepared scorer, cached for as long as the problem stays the same. */
@@ -56,11 +54,6 @@ typedef struct convi_candidate {
     convi_value_range range;
 } convi_candidate;
 
-typedef struct convi_candidates {
-    convi_array array;
-    ptrdiff_t count;
-} convi_candidates;
-
 struct conv_matcher {
     const conv_context *ctx;
     conv_matcher_options options;
@@ -80,9 +73,8 @@ struct conv_matcher {
     bool is_busy;                   /* Whether a call left work on a queue. */
     struct convi_capture *captures; /* Of conv_matcher_maps(). Each owns a convi_scoring. */
 
-    convi_candidates found; /* The input and the output of NMS. */
-    convi_array hits;
-    ptrdiff_t hit_count;
+    convi_array found, hits; /* The current search's convi_candidates, and then its conv_hits. */
+    ptrdiff_t found_count, hit_count;
     convi_array maps, cursors, visited, windows, samples, table, top_peaks, counts, cutoffs;
 };
 
@@ -97,6 +89,10 @@ typedef struct convi_search {
 
 /* matcher.c */
 
+/* Checks that the tensor is a single image. */
+conv_status convi_image_read(const char *name, const conv_tensor *tensor, convi_image *image);
+
+/* Also checks that it suits the matcher. */
 conv_status convi_frame_read(const conv_matcher *matcher, const conv_tensor *frame,
                              convi_image *image);
 
@@ -193,8 +189,7 @@ conv_status convi_visit_windows(convi_search *search, const convi_visit *visit);
 /* Leaves the candidates that are hits in the matcher's `found`, best first. */
 conv_status convi_search_frame(convi_search *search);
 
-conv_status convi_candidates_add(const conv_context *ctx, convi_candidates *list,
-                                 const convi_candidate *added);
+conv_status convi_add_candidate(conv_matcher *matcher, const convi_candidate *added);
 
 /* Orders candidates by template, then by pose, and then best first. */
 bool convi_candidate_precedes(const void *first, const void *second);

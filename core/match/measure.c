@@ -28,14 +28,6 @@ static double normalise(double product, double squares, double template_squares)
     return fabs(score) > 1 - 1e-12 ? copysign(1, score) : score;
 }
 
-static bool is_flat(const float *window, ptrdiff_t samples)
-{
-    for (ptrdiff_t i = 1; i < samples; i++)
-        if (window[i] != window[0])
-            return false;
-    return true;
-}
-
 static convi_window_score finite_or_worst(double score)
 {
     return (convi_window_score){.score = isfinite(score) ? score : -INFINITY};
@@ -62,7 +54,7 @@ static convi_window_score score_ncc(const convi_compare_kernels *kernels,
                                     const convi_sparse_template *sparse, const float *window)
 {
     const ptrdiff_t samples = convi_sparse_samples(sparse);
-    if (is_flat(window, samples))
+    if (convi_repeats(window, samples, 1)) /* It is flat. */
         return finite_or_worst(0);
     const convi_moments sums = kernels->moments(window, 0, sparse->compact, 0, samples);
     return finite_or_worst(normalise(sums.products, sums.squares, sparse->dense.energy));

@@ -173,8 +173,8 @@ conv_status convi_suppress(const convi_search *search, ptrdiff_t *kept)
 {
     conv_matcher *matcher = search->matcher;
     const conv_matcher_options *options = &matcher->options;
-    convi_candidate *all = matcher->found.array.items;
-    const ptrdiff_t count = matcher->found.count;
+    convi_candidate *all = matcher->found.items;
+    const ptrdiff_t count = matcher->found_count;
     *kept = 0;
     const conv_status status = convi_array_reserve(
         matcher->ctx, &matcher->table, matcher->count + count, CONVI_NMS_BYTES_PER_ITEM);

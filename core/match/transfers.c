@@ -75,9 +75,8 @@ static conv_status start_strip(convi_transfers *transfers, ptrdiff_t k, convi_im
                                               &strip->needs_unpacking);
 }
 
-/* The copy comes after the queue's work, and is complete once the queue is idle. */
-static conv_status transfer(convi_transfers *transfers, const convi_image *from,
-                            const convi_image *to, void *queue)
+conv_status convi_transfer_image(convi_transfers *transfers, const convi_image *from,
+                                 const convi_image *to, void *queue)
 {
     const conv_context *ctx = transfers->ctx;
     const convi_copy whole = copy_of(from, to);
@@ -114,13 +113,7 @@ conv_status convi_upload_image(convi_transfers *transfers, convi_image *image, v
     if (status == CONV_OK)
         status = convi_block_reserve(transfers->ctx, &transfers->frame, CONV_BUFFER_DEVICE, bytes);
     image->at = (convi_address){transfers->frame.memory, 0};
-    return status == CONV_OK ? transfer(transfers, &on_host, image, queue) : status;
-}
-
-conv_status convi_download_image(convi_transfers *transfers, const convi_image *from,
-                                 const convi_image *to, void *queue)
-{
-    return convi_queue_finish(transfers->ctx, queue, transfer(transfers, from, to, queue));
+    return status == CONV_OK ? convi_transfer_image(transfers, &on_host, image, queue) : status;
 }
 
 /* Packs an image into a block after the first `*used` bytes, and adds its size to those. */

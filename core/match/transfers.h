@@ -18,14 +18,14 @@ typedef struct convi_transfers {
 void convi_transfers_release(convi_transfers *transfers);
 
 /*
- * Replaces a host image by a copy on the device, which lasts until the next call. It may only queue
- * the copy, so wait for the queue before the host image goes back to the user, after a failure too.
+ * Copies between a host image and one with packed rows on the device, after the queue's work. Wait
+ * for the queue before the host image goes back to the user, after a failure too.
  */
-conv_status convi_upload_image(convi_transfers *transfers, convi_image *image, void *queue);
-
-/* Copies an image with packed rows to the host, after the queue's work, and waits for that. */
-conv_status convi_download_image(convi_transfers *transfers, const convi_image *from,
+conv_status convi_transfer_image(convi_transfers *transfers, const convi_image *from,
                                  const convi_image *to, void *queue);
+
+/* Likewise replaces a host image by a copy on the device, which lasts until the next call. */
+conv_status convi_upload_image(convi_transfers *transfers, convi_image *image, void *queue);
 
 /* Unless the images are on the host, replaces them by copies there, until the next call. */
 conv_status convi_fetch_images(convi_transfers *transfers, convi_image *images, ptrdiff_t count,

@@ -3,10 +3,9 @@
  * sums, or under a mask by FFT too. All quantities are per pixel: variances, mean squares, and
  * correlations with a template whose mean square is 1.
  */
-#include "cpu/match/estimate.h"
-
 #include "backend/fft_error.h"
 #include "base/arith.h"
+#include "cpu/match/fft.h"
 
 /*
  * The error of a correlation relative to the centred tile's `level`, and that of a variance

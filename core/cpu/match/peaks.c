@@ -1,7 +1,6 @@
 /* Finds the 3x3 local maxima in a tile's signed scores, and collects them from all workers. */
-#include "cpu/match/peaks.h"
-
 #include "base/arith.h"
+#include "cpu/match/tile.h"
 
 #include <float.h>
 #include <string.h>

@@ -156,7 +156,7 @@ static bool is_smaller(const void *first, const void *second)
 static conv_status make_batches(convi_cpu_scorer *s, const scorer_config *config)
 {
     const convi_score_problem *p = &s->problem;
-    convi_member *m = s->members = convi_allocate(s->ctx, p->count, sizeof *m);
+    convi_member *m = s->members = convi_zone_allocate(&s->zone, p->count, sizeof *m);
     if (!m)
         return CONV_ERR_MEMORY;
     for (ptrdiff_t k = 0; k < p->count; k++)
@@ -204,12 +204,9 @@ static conv_status make_spectra(convi_cpu_scorer *s, convi_batch *b)
     for (ptrdiff_t k = 0; k < b->count; k++)
         count += members[k].templ->mask && !members[k].same_window;
     b->tables = convi_fft_create(s->ctx, s->ctx->kernels->fft, &b->tiling, &b->fft);
-    b->spectra =
-        b->tables ? convi_allocate(s->ctx, count, b->fft.spectrum_elements * sizeof(float)) : NULL;
-    if (!b->spectra)
+    float *next = convi_zone_allocate(&s->zone, count, b->fft.spectrum_elements * sizeof *next);
+    if (!b->tables || !next)
         return CONV_ERR_MEMORY;
-
-    float *next = b->spectra;
     for (convi_member *m = members; m < members + b->count; m++) {
         const bool new_mask = m->templ->mask && !m->same_window;
         m->mask_spectrum = new_mask ? next : m->same_window ? m[-1].mask_spectrum : NULL;
@@ -236,28 +233,22 @@ static conv_status make_workspace(convi_cpu_scorer *s, double seconds)
                                                                : each;
     s->workers = (int)convi_min(convi_workers_for(s->ctx, seconds, each, limit), max_tiles);
     s->scorer.workspace_bytes = s->workers * each;
-    s->memory = convi_allocate(s->ctx, s->workers, each);
+    s->memory = convi_zone_allocate(&s->zone, s->workers, each);
     if (!s->memory || p->mode == CONVI_MAPS)
         return s->memory ? CONV_OK : CONV_ERR_MEMORY;
 
     s->scorer.workspace_bytes += (p->capacity + s->workers * p->count) * sizeof *s->found;
-    s->found = convi_allocate(s->ctx, p->capacity, sizeof *s->found);
-    s->best_peaks =
-        s->found ? convi_allocate(s->ctx, p->count, s->workers * sizeof *s->best_peaks) : NULL;
-    return s->best_peaks ? CONV_OK : CONV_ERR_MEMORY;
+    s->found = convi_zone_allocate(&s->zone, p->capacity, sizeof *s->found);
+    s->best_peaks = convi_zone_allocate(&s->zone, p->count, s->workers * sizeof *s->best_peaks);
+    return s->found && s->best_peaks ? CONV_OK : CONV_ERR_MEMORY;
 }
 
 static void destroy(convi_scorer *base)
 {
     convi_cpu_scorer *s = (convi_cpu_scorer *)base;
-    for (int i = 0; i < s->batch_count; i++) {
+    for (int i = 0; i < s->batch_count; i++)
         convi_free(s->ctx, s->batches[i].tables);
-        convi_free(s->ctx, s->batches[i].spectra);
-    }
-    convi_free(s->ctx, s->members);
-    convi_free(s->ctx, s->memory);
-    convi_free(s->ctx, s->found);
-    convi_free(s->ctx, s->best_peaks);
+    convi_zone_clear(&s->zone);
     convi_free(s->ctx, s);
 }
 
@@ -268,8 +259,11 @@ static conv_status prepare(const conv_context *ctx, const convi_score_problem *p
     convi_cpu_scorer *s = convi_allocate(ctx, 1, sizeof *s);
     if (!s)
         return CONV_ERR_MEMORY;
-    *s = (convi_cpu_scorer){
-        {convi_score_maps, convi_score_peaks, destroy}, ctx, *p, config->uses_fft};
+    *s = (convi_cpu_scorer){{convi_score_maps, convi_score_peaks, destroy},
+                            ctx,
+                            *p,
+                            config->uses_fft,
+                            {&ctx->allocator, SIZE_MAX}};
     conv_status status = make_batches(s, config);
     if (status == CONV_OK)
         status = make_workspace(s, config->seconds);

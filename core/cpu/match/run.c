@@ -2,7 +2,6 @@
 #include "base/arith.h"
 #include "cpu/match/direct.h"
 #include "cpu/match/fft.h"
-#include "cpu/match/peaks.h"
 
 #include <string.h>
 

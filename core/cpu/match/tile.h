@@ -43,4 +43,22 @@ void convi_tile_read(const convi_tile *t, float *planes);
 /* Such planes, read on first use: most tiles of the FFT never need them. */
 float *convi_tile_samples(const convi_tile *t);
 
+/* peaks.c: lists the local maxima of signed scores that pass the threshold. */
+
+/* One worker's state on one tile. */
+typedef struct convi_peak_finder {
+    convi_cpu_scorer *scorer;
+    const convi_member *end; /* Of the batch's members. */
+    int worker;
+    /* For CONVI_BEST_CANDIDATES: the running maximum, and its argmax from `first_of_size`. */
+    float *best, *owners;
+    const convi_member *first_of_size;
+} convi_peak_finder;
+
+void convi_peaks_begin(convi_cpu_scorer *s);
+void convi_peaks_add(const convi_tile *t, const convi_tile_windows *w, convi_peak_finder *f,
+                     const float *scores);
+/* Returns the number of peaks, which may exceed the capacity. */
+ptrdiff_t convi_peaks_end(convi_cpu_scorer *s);
+
 #endif

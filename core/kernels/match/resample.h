@@ -39,7 +39,7 @@ typedef struct convi_resample_kernels {
     void (*project)(const float *vectors, const float *samples, ptrdiff_t count, double *products);
     /*
      * Makes `count` samples, at most CONVI_HALVE_BLOCK, from four rows of 2 * count + 2; see
-     * match/search/pyramid.h. The rows are readable for CONVI_HALVE_SLACK more.
+     * match/search/pyramid.c. The rows are readable for CONVI_HALVE_SLACK more.
      */
     void (*halve)(const float *const *rows, ptrdiff_t count, float *to);
 } convi_resample_kernels;

@@ -33,7 +33,7 @@ static void refine(const conv_matcher *matcher, void *argument, ptrdiff_t index,
 conv_status convi_refine_subpixel(convi_search *search)
 {
     const conv_matcher *matcher = search->matcher;
-    const convi_visit visit = {matcher->found.count, CONVI_ALIGN_SECONDS,
-                               matcher->found.array.items, window_of, refine};
+    const convi_visit visit = {matcher->found_count, CONVI_ALIGN_SECONDS, matcher->found.items,
+                               window_of, refine};
     return convi_visit_windows(search, &visit);
 }

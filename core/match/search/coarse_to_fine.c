@@ -3,28 +3,29 @@
  * From there down, every candidate is refined, and goes on only if it can still become a hit. The
  * upright search's candidates join them at the end, so that a range of angles never finds less.
  * Without such a range, the upright search is all there is.
+ *
+ * All candidates lie in the matcher's `found`. Those being refined are the ones from `first` on.
  */
 #include "base/sort.h"
 #include "match/search/pose_search.h"
 
-conv_status convi_candidates_add(const conv_context *ctx, convi_candidates *list,
-                                 const convi_candidate *added)
+conv_status convi_add_candidate(conv_matcher *matcher, const convi_candidate *added)
 {
     const conv_status status =
-        convi_array_reserve(ctx, &list->array, list->count + 1, sizeof *added);
+        convi_array_reserve(matcher->ctx, &matcher->found, matcher->found_count + 1, sizeof *added);
     if (status == CONV_OK)
-        ((convi_candidate *)list->array.items)[list->count++] = *added;
+        ((convi_candidate *)matcher->found.items)[matcher->found_count++] = *added;
     return status;
 }
 
-static void drop_rejected(convi_pose_search *pose_search)
+static void drop_rejected(conv_matcher *matcher)
 {
-    convi_candidate *all = pose_search->active.array.items;
+    convi_candidate *all = matcher->found.items;
     ptrdiff_t kept = 0;
-    for (ptrdiff_t i = 0; i < pose_search->active.count; i++)
+    for (ptrdiff_t i = 0; i < matcher->found_count; i++)
         if (all[i].state != CONVI_REJECTED)
             all[kept++] = all[i];
-    pose_search->active.count = kept;
+    matcher->found_count = kept;
 }
 
 bool convi_candidate_precedes(const void *first, const void *second)
@@ -46,15 +47,15 @@ static bool is_better(const void *first, const void *second)
 }
 
 /* Candidates that started apart often converge. Of those within a pixel, the best stays. */
-static void merge_duplicates(convi_pose_search *pose_search, int level)
+static void merge_duplicates(conv_matcher *matcher, int level, ptrdiff_t first)
 {
-    drop_rejected(pose_search);
-    convi_candidate *const all = pose_search->active.array.items;
-    const ptrdiff_t count = pose_search->active.count;
+    drop_rejected(matcher);
+    const convi_pose_search *pose_search = matcher->pose_search;
+    convi_candidate *const all = (convi_candidate *)matcher->found.items + first;
+    const ptrdiff_t count = matcher->found_count - first;
     const double pixel = ldexp(1, level);
     convi_sort(all, count, sizeof *all, convi_candidate_precedes);
-    for (ptrdiff_t i = 0; i < count; i++) {
-        convi_candidate *a = &all[i];
+    for (convi_candidate *a = all; a < all + count; a++) {
         const convi_alignment_model *model = &pose_search->pyramids[a->index].levels[level].model;
         for (convi_candidate *b = a + 1; b < all + count && a->state != CONVI_REJECTED; b++) {
             if (b->index != a->index || b->pose.at[CONVI_Y] - a->pose.at[CONVI_Y] > pixel)
@@ -63,7 +64,7 @@ static void merge_duplicates(convi_pose_search *pose_search, int level)
                 (b->score > a->score ? a : b)->state = CONVI_REJECTED;
         }
     }
-    drop_rejected(pose_search);
+    drop_rejected(matcher);
 }
 
 /*
@@ -87,22 +88,22 @@ static double beam_width(const conv_matcher *matcher, ptrdiff_t index, int level
     return ldexp(poses, 2 * ((level < 2 ? level : 2) + (level == pyramid->top)));
 }
 
-static void narrow_beams(conv_matcher *matcher, int level)
+static void narrow_beams(conv_matcher *matcher, int level, ptrdiff_t first)
 {
-    convi_pose_search *pose_search = matcher->pose_search;
-    convi_candidate *const all = pose_search->active.array.items;
+    convi_candidate *const all = (convi_candidate *)matcher->found.items + first;
+    const ptrdiff_t count = matcher->found_count - first;
     bool is_wide = false;
     for (ptrdiff_t i = 0; i < matcher->count; i++)
-        is_wide |= (double)pose_search->active.count > beam_width(matcher, i, level);
+        is_wide |= (double)count > beam_width(matcher, i, level);
     if (!is_wide)
         return;
-    convi_sort(all, pose_search->active.count, sizeof *all, is_better);
-    for (ptrdiff_t i = 0, rank = 0; i < pose_search->active.count; i++) {
+    convi_sort(all, count, sizeof *all, is_better);
+    for (ptrdiff_t i = 0, rank = 0; i < count; i++) {
         rank = i > 0 && all[i].index == all[i - 1].index ? rank + 1 : 1;
         if ((double)rank > beam_width(matcher, all[i].index, level))
             all[i].state = CONVI_REJECTED;
     }
-    drop_rejected(pose_search);
+    drop_rejected(matcher);
 }
 
 /* Copies a level's frame, padded so that it covers each template wherever its centre may lie. */
@@ -170,7 +171,7 @@ static conv_status start_level(convi_search *search, int number)
                                  (int32_t)posed->index, .posed = found->index};
         added.pose.at[CONVI_Y] = convi_at_level((double)y, -number);
         added.pose.at[CONVI_X] = convi_at_level((double)x, -number);
-        status = convi_candidates_add(matcher->ctx, &matcher->pose_search->active, &added);
+        status = convi_add_candidate(matcher, &added);
     }
     return status;
 }
@@ -187,88 +188,65 @@ static double upright_angle(const convi_search *search)
     return from <= 0 && to >= 0 ? 0 : to == 360 ? 360.0 : from == -360 ? -360.0 : NAN;
 }
 
-/* Moves the active candidates to `found`, where the `*kept` that survive NMS come first. */
-static conv_status suppress_active(const convi_search *search, ptrdiff_t *kept)
-{
-    conv_matcher *matcher = search->matcher;
-    convi_candidates *active = &matcher->pose_search->active;
-    conv_status status = CONV_OK;
-    for (ptrdiff_t i = 0; i < active->count && status == CONV_OK; i++)
-        status = convi_candidates_add(matcher->ctx, &matcher->found,
-                                      (convi_candidate *)active->array.items + i);
-    active->count = 0;
-    return status == CONV_OK ? convi_suppress(search, kept) : status;
-}
+typedef struct stage {
+    int level;
+    convi_candidate *candidates;
+} stage;
 
 /* The frame is on the host, so this window only sizes the work of a candidate. */
 static convi_image window_of(const convi_search *search, void *argument, ptrdiff_t index)
 {
-    const int level = *(const int *)argument;
-    const convi_pose_search *pose_search = search->matcher->pose_search;
-    const convi_candidate *c = (const convi_candidate *)pose_search->active.array.items + index;
-    const convi_alignment_model *model = &pose_search->pyramids[c->index].levels[level].model;
-    return convi_crop(&search->frame, 0, 0, model->sparse->dense.h, model->sparse->dense.w);
+    const stage *at = argument;
+    const convi_template_pyramid *pyramid =
+        &search->matcher->pose_search->pyramids[at->candidates[index].index];
+    const convi_packed_template *templ = &pyramid->levels[at->level].model.sparse->dense;
+    return convi_crop(&search->frame, 0, 0, templ->h, templ->w);
 }
 
-static void refine(const conv_matcher *matcher, void *level, ptrdiff_t index,
+static void refine(const conv_matcher *matcher, void *argument, ptrdiff_t index,
                    const convi_image *window, float *samples)
 {
     (void)window;
-    convi_candidate *all = matcher->pose_search->active.array.items;
-    convi_refine_candidate(matcher, *(const int *)level, &all[index], samples);
+    const stage *at = argument;
+    convi_refine_candidate(matcher, at->level, &at->candidates[index], samples);
 }
 
-static conv_status refine_level(convi_search *search, int level)
+static conv_status refine_level(convi_search *search, int level, ptrdiff_t first)
 {
-    convi_pose_search *pose_search = search->matcher->pose_search;
-    const convi_visit visit = {pose_search->active.count, CONVI_ALIGN_SECONDS, &level, window_of,
+    conv_matcher *matcher = search->matcher;
+    stage at = {level, (convi_candidate *)matcher->found.items + first};
+    const convi_visit visit = {matcher->found_count - first, CONVI_ALIGN_SECONDS, &at, window_of,
                                refine};
     const conv_status status = convi_visit_windows(search, &visit);
-    merge_duplicates(pose_search, level);
-    return status;
-}
-
-/* Makes the deferred ones among the first `count` candidates of `found` active again. */
-static conv_status reactivate_deferred(conv_matcher *matcher, ptrdiff_t count)
-{
-    convi_candidate *all = matcher->found.array.items;
-    conv_status status = CONV_OK;
-    ptrdiff_t others = 0;
-    for (ptrdiff_t i = 0; i < matcher->found.count && status == CONV_OK; i++) {
-        if (all[i].state != CONVI_ACTIVE && i < count)
-            status = convi_candidates_add(matcher->ctx, &matcher->pose_search->active, &all[i]);
-        else
-            all[others++] = all[i];
-    }
-    matcher->found.count = others;
+    merge_duplicates(matcher, level, first);
     return status;
 }
 
 /*
- * Runs NMS on the active candidates together with the upright search's, and refines the deferred
- * ones that survive. That may move or reject them, and so uncover others for the next round. The
- * last round refines all that remain.
+ * Runs NMS on all candidates, and refines the deferred ones that survive. That may move or reject
+ * them, and so uncover others for the next round. The last round refines all that remain.
  */
-static conv_status refine_deferred(convi_search *search, double upright)
+static conv_status refine_deferred(convi_search *search)
 {
     enum { MAX_ROUNDS = 32 };
     conv_matcher *matcher = search->matcher;
-    convi_candidate *all = matcher->found.array.items;
-    for (ptrdiff_t i = 0; i < matcher->found.count; i++) {
-        all[i].pose.at[CONVI_ANGLE] = upright;
-        all[i].state = CONVI_DEFERRED_UPRIGHT;
-    }
+    convi_candidate *all = matcher->found.items;
     ptrdiff_t kept = 0;
-    conv_status status = suppress_active(search, &kept);
+    conv_status status = convi_suppress(search, &kept);
     for (int round = 1; status == CONV_OK; round++) {
-        status = reactivate_deferred(matcher, round < MAX_ROUNDS ? kept : matcher->found.count);
-        if (status != CONV_OK || matcher->pose_search->active.count == 0)
+        ptrdiff_t first = 0; /* The others are moved ahead of those to refine. */
+        for (ptrdiff_t i = 0; i < matcher->found_count; i++) {
+            const convi_candidate c = all[i];
+            if (c.state == CONVI_ACTIVE || (i >= kept && round < MAX_ROUNDS))
+                all[i] = all[first], all[first++] = c;
+        }
+        if (first == matcher->found_count)
             break;
-        status = refine_level(search, 0);
+        status = refine_level(search, 0, first);
         if (status == CONV_OK)
-            status = suppress_active(search, &kept);
+            status = convi_suppress(search, &kept);
     }
-    matcher->found.count = kept;
+    matcher->found_count = kept;
     return status;
 }
 
@@ -283,13 +261,14 @@ static conv_status descend_pyramid(convi_search *search)
         status = convi_image_halve(matcher->ctx, &levels[i - 1].frame, &levels[i].pixels,
                                    &levels[i].frame);
 
-    pose_search->active.count = 0;
+    const ptrdiff_t first = matcher->found_count;
     for (int level = pose_search->top; level >= 0 && status == CONV_OK; level--) {
         if (levels[level].count > 0)
             status = start_level(search, level);
-        narrow_beams(matcher, level);
-        if (status == CONV_OK)
-            status = refine_level(search, level);
+        if (status != CONV_OK || matcher->found_count == first)
+            continue;
+        narrow_beams(matcher, level, first);
+        status = refine_level(search, level, first);
     }
     return status;
 }
@@ -302,6 +281,11 @@ conv_status convi_search_frame(convi_search *search)
         return status;
     if (!search->has_angles)
         return search->matcher->options.subpixel ? convi_refine_subpixel(search) : CONV_OK;
+    convi_candidate *all = search->matcher->found.items;
+    for (ptrdiff_t i = 0; i < search->matcher->found_count; i++) {
+        all[i].pose.at[CONVI_ANGLE] = upright;
+        all[i].state = CONVI_DEFERRED_UPRIGHT;
+    }
     status = descend_pyramid(search);
-    return status == CONV_OK ? refine_deferred(search, upright) : status;
+    return status == CONV_OK ? refine_deferred(search) : status;
 }

@@ -3,7 +3,6 @@
 #define CONVI_MATCH_SEARCH_POSE_SEARCH_H
 
 #include "match/matcher.h"
-#include "match/search/pyramid.h"
 
 enum { CONVI_MAX_LEVELS = 10, CONVI_DIRECTIONS = 128 };
 
@@ -59,7 +58,6 @@ struct convi_pose_search {
     convi_search_level levels[CONVI_MAX_LEVELS];
     convi_array padded_pixels;
     convi_image padded; /* The frame of the level that is being scored, with its edges repeated. */
-    convi_candidates active;           /* Those on their way down the pyramid. */
     convi_template_pyramid pyramids[]; /* By template. */
 };
 
@@ -68,7 +66,13 @@ static inline bool convi_is_full_circle(const conv_matcher_options *options)
     return options->angle_to - options->angle_from >= 360;
 }
 
-/* A pose so many levels further up; or down, for a negative number. Only its position changes. */
+/* A coordinate, so many levels further up; or down, for a negative number. */
+static inline double convi_at_level(double coordinate, int levels)
+{
+    return ldexp(coordinate + 0.5, -levels) - 0.5;
+}
+
+/* Likewise a pose, of which only the position changes. */
 static inline convi_pose convi_pose_at_level(const convi_pose *pose, int levels)
 {
     convi_pose scaled = *pose;
@@ -76,6 +80,30 @@ static inline convi_pose convi_pose_at_level(const convi_pose *pose, int levels)
         scaled.at[i] = convi_at_level(pose->at[i], levels);
     return scaled;
 }
+
+/* search/pyramid.c */
+
+/* The border of a halved image. Beyond it, repeating its edges equals repeating the original's. */
+enum { CONVI_PYRAMID_BORDER = 2 };
+
+/* Makes a planar f32 image in `memory`, with its border. */
+conv_status convi_image_halve(const conv_context *ctx, const convi_image *from, convi_array *memory,
+                              convi_image *half);
+
+/* Likewise copies a rectangle, with repeated edges. The caller sets `part`'s origin and size. */
+conv_status convi_image_pad(const conv_context *ctx, const convi_image *from, convi_array *memory,
+                            convi_image *part);
+
+/* What becomes of a template's rim when it is halved. */
+typedef enum convi_rim {
+    CONVI_RIM_DROP, /* The mask keeps only the pixels whose taps all lie inside it. */
+    CONVI_RIM_KEEP, /* It keeps those whose middle taps do, for a mask that hugs the outline. */
+    CONVI_RIM_ZEROS /* Zeros lie around a filter, which grows by CONVI_PYRAMID_BORDER each side. */
+} convi_rim;
+
+/* The mask may be left with no pixel. */
+conv_status convi_template_halve(conv_matcher *matcher, const convi_packed_template *from,
+                                 convi_rim rim, convi_packed_template *half);
 
 /* templates/rotate.c */
 

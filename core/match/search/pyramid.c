@@ -1,8 +1,10 @@
-/* Halves and pads images in bands of rows, and halves templates with their masks. */
-#include "match/search/pyramid.h"
-
+/*
+ * Image pyramids of frames and templates. The filter is the binomial 1 3 3 1, so that a pixel lies
+ * midway between two of the level below. A limiter keeps each result between its two middle taps,
+ * so that glare, a fill value or NaN reaches only the pixels that cover it.
+ */
 #include "cpu/rows.h"
-#include "match/matcher.h"
+#include "match/search/pose_search.h"
 
 enum { TAPS = 4, BLOCK = CONVI_HALVE_BLOCK, BAND = 16, BORDER = CONVI_PYRAMID_BORDER };
 enum { ROW_FLOATS = 2 * BLOCK + CONVI_HALVE_SLACK };
@@ -151,26 +153,26 @@ conv_status convi_template_halve(conv_matcher *matcher, const convi_packed_templ
     const bool is_filter = rim == CONVI_RIM_ZEROS;
     const ptrdiff_t border = is_filter ? BORDER : 0, channels = matcher->channels;
     convi_zone scratch = {matcher->zone.allocator, SIZE_MAX};
-    convi_template_builder whole, builder;
-    conv_status status = convi_builder_create(&scratch, channels, from->h + 2, from->w + 2, &whole);
-    if (status == CONV_OK)
-        status =
-            convi_builder_create(&matcher->zone, channels, convi_div_up(from->h, 2) + 2 * border,
-                                 convi_div_up(from->w, 2) + 2 * border, &builder);
-    if (status == CONV_OK) {
-        const convi_image source = image_of(&whole, 1), result = image_of(&builder, border);
-        pad_template(from, rim, &whole);
-        fill_bands(matcher->ctx, &source, halve_band, &result);
-        for (ptrdiff_t y = 0, i = 0; y < builder.h; y++) {
-            for (ptrdiff_t x = 0; x < builder.w; x++, i++) {
-                builder.mask[i] =
-                    !is_filter && has_taps(from, y, x, rim == CONVI_RIM_KEEP ? 2 : TAPS);
-                for (ptrdiff_t c = 0; is_filter && c < channels; c++)
-                    builder.mask[i] |= builder.values[c * builder.h * builder.w + i] != 0;
-            }
-        }
-        *half = convi_builder_finish(&builder);
+    const convi_template_builder builder =
+        convi_builder_create(&matcher->zone, channels, convi_div_up(from->h, 2) + 2 * border,
+                             convi_div_up(from->w, 2) + 2 * border);
+    const convi_template_builder whole =
+        convi_builder_create(&scratch, channels, from->h + 2, from->w + 2);
+    if (!builder.values || !whole.values) {
+        convi_zone_clear(&scratch);
+        return CONV_ERR_MEMORY;
     }
+    const convi_image source = image_of(&whole, 1), result = image_of(&builder, border);
+    pad_template(from, rim, &whole);
+    fill_bands(matcher->ctx, &source, halve_band, &result);
     convi_zone_clear(&scratch);
-    return status;
+    for (ptrdiff_t y = 0, i = 0; y < builder.h; y++) {
+        for (ptrdiff_t x = 0; x < builder.w; x++, i++) {
+            builder.mask[i] = !is_filter && has_taps(from, y, x, rim == CONVI_RIM_KEEP ? 2 : TAPS);
+            for (ptrdiff_t c = 0; is_filter && c < channels; c++)
+                builder.mask[i] |= builder.values[c * builder.h * builder.w + i] != 0;
+        }
+    }
+    *half = convi_builder_finish(&builder);
+    return CONV_OK;
 }

@@ -12,6 +12,8 @@
 
 #include <string.h>
 
+static const double SCORE_SECONDS = 0.4e-9; /* Per sample of an exact score, with AVX2 on Zen 3. */
+
 typedef struct cursor {
     int32_t index, y, x;
     bool has_moved, is_on_plateau; /* The last step was to an equal score. */
@@ -79,7 +81,7 @@ static conv_status step_all(peak_search *job, cursor *cursors, ptrdiff_t count, 
     for (const cursor *at = cursors; at < cursors + count; at++)
         job->budget -= (margin ? 9 : 1) * (double)convi_sparse_samples(
                                               &job->search->matcher->prepared[at->index].sparse);
-    const convi_visit visit = {count, CONVI_SCORE_SECONDS * (margin ? 9 : 1), job, window_of,
+    const convi_visit visit = {count, SCORE_SECONDS * (margin ? 9 : 1), job, window_of,
                                step_to_best};
     return convi_visit_windows(job->search, &visit);
 }
@@ -152,7 +154,7 @@ static conv_status accept_peak(conv_matcher *matcher, const cursor *at)
         at->score,
         at->index,
         (int32_t)(templ->h * templ->w)};
-    return convi_candidates_add(matcher->ctx, &matcher->found, &added);
+    return convi_add_candidate(matcher, &added);
 }
 
 /*
@@ -254,7 +256,7 @@ static conv_status update_cutoffs(const peak_search *job)
     if (status != CONV_OK)
         return status;
     cutoff *cutoffs = matcher->cutoffs.items;
-    const convi_candidate *hits = matcher->found.array.items;
+    const convi_candidate *hits = matcher->found.items;
     const bool is_full = !options->per_template && job->kept > 0 && job->kept == options->max_hits;
     for (ptrdiff_t i = 0; i < matcher->count; i++)
         cutoffs[i] = (cutoff){0, is_full ? hits[job->kept - 1].score : -INFINITY};
@@ -371,6 +373,6 @@ conv_status convi_search_upright(convi_search *search)
         if (status == CONV_OK && needs_more(&job, &list))
             status = convi_report_overflow(matcher);
     }
-    matcher->found.count = job.kept;
+    matcher->found_count = job.kept;
     return status;
 }

@@ -5,15 +5,12 @@
 
 #include <stdio.h>
 
-conv_status convi_builder_create(convi_zone *zone, ptrdiff_t channels, ptrdiff_t h, ptrdiff_t w,
-                                 convi_template_builder *builder)
+convi_template_builder convi_builder_create(convi_zone *zone, ptrdiff_t channels, ptrdiff_t h,
+                                            ptrdiff_t w)
 {
     float *values = convi_zone_allocate_zeroed(zone, h * w, channels * sizeof(float) + 1);
-    if (!values)
-        return CONV_ERR_MEMORY;
-    *builder =
-        (convi_template_builder){channels, h, w, values, (uint8_t *)(values + channels * h * w)};
-    return CONV_OK;
+    uint8_t *mask = values ? (uint8_t *)(values + channels * h * w) : NULL;
+    return (convi_template_builder){channels, h, w, values, mask};
 }
 
 convi_packed_template convi_builder_finish(const convi_template_builder *builder)
@@ -103,17 +100,17 @@ conv_status convi_template_read(conv_matcher *matcher, const conv_template *give
     snprintf(name, sizeof name, "template %td", index);
     const bool has_mask = given->mask.rank != 0;
     convi_image image, mask;
-    convi_template_builder builder;
     conv_status status = read_image(name, &given->image, matcher->channels, &image);
     if (status == CONV_OK && has_mask)
         status = read_mask(name, &given->mask, &image.layout, &mask);
-    if (status == CONV_OK)
-        status = convi_builder_create(&matcher->zone, image.layout.c, image.layout.h,
-                                      image.layout.w, &builder);
     if (status != CONV_OK)
         return status;
 
-    matcher->channels = builder.channels;
+    matcher->channels = image.layout.c;
+    const convi_template_builder builder =
+        convi_builder_create(&matcher->zone, image.layout.c, image.layout.h, image.layout.w);
+    if (!builder.values)
+        return CONV_ERR_MEMORY;
     fill(matcher->ctx, &image, has_mask ? &mask : NULL, &builder);
     const convi_packed_template templ = matcher->templates[index] = convi_builder_finish(&builder);
     if (templ.pixels == 0)

@@ -400,5 +400,4 @@ void convi_pose_search_destroy(conv_matcher *matcher)
         convi_free(matcher->ctx, level->pixels.items);
     }
     convi_free(matcher->ctx, pose_search->padded_pixels.items);
-    convi_free(matcher->ctx, pose_search->active.array.items);
 }

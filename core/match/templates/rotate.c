@@ -80,11 +80,10 @@ conv_status convi_guarded_part(convi_zone *zone, const convi_guard *guard,
     static const double MEAN_SPREAD = 1.27; /* The mean of |cos| + |sin|. */
     const convi_alignment_model *model = guard->model;
     const convi_packed_template *p = &model->sparse->dense;
-    convi_template_builder builder;
-    const conv_status status =
-        convi_builder_create(zone, model->sparse->channels, p->h, p->w, &builder);
-    if (status != CONV_OK)
-        return status;
+    const convi_template_builder builder =
+        convi_builder_create(zone, model->sparse->channels, p->h, p->w);
+    if (!builder.values)
+        return CONV_ERR_MEMORY;
     memcpy(builder.values, p->values, builder.channels * p->h * p->w * sizeof(float));
     for (ptrdiff_t y = 0; y < p->h; y++)
         for (ptrdiff_t x = 0; x < p->w; x++)
@@ -129,19 +128,19 @@ static conv_status trim(convi_zone *zone, const convi_template_builder *wide,
             }
         }
     }
-    convi_template_builder builder;
-    const conv_status status =
-        convi_builder_create(zone, wide->channels, 2 * rows + 1, 2 * columns + 1, &builder);
-    for (ptrdiff_t y = 0; status == CONV_OK && y < builder.h; y++) {
+    const convi_template_builder builder =
+        convi_builder_create(zone, wide->channels, 2 * rows + 1, 2 * columns + 1);
+    if (!builder.values)
+        return CONV_ERR_MEMORY;
+    for (ptrdiff_t y = 0; y < builder.h; y++) {
         const ptrdiff_t first = (wide->h / 2 - rows + y) * wide->w + wide->w / 2 - columns;
         memcpy(builder.mask + y * builder.w, wide->mask + first, builder.w);
         for (ptrdiff_t c = 0; c < builder.channels; c++)
             memcpy(builder.values + (c * builder.h + y) * builder.w,
                    wide->values + c * wide->h * wide->w + first, builder.w * sizeof(float));
     }
-    if (status == CONV_OK)
-        *trimmed = convi_builder_finish(&builder);
-    return status;
+    *trimmed = convi_builder_finish(&builder);
+    return CONV_OK;
 }
 
 conv_status convi_rotate_template(convi_zone *zone, const convi_guard *guard, double angle,
@@ -158,11 +157,10 @@ conv_status convi_rotate_template(convi_zone *zone, const convi_guard *guard, do
         columns = convi_max(columns, lround(fabs(x * cosine + y * sine)) + guard->is_filter);
     }
     convi_zone scratch = {zone->allocator, SIZE_MAX};
-    convi_template_builder builder;
-    conv_status status =
-        convi_builder_create(&scratch, sparse->channels, 2 * rows + 1, 2 * columns + 1, &builder);
-    if (status != CONV_OK)
-        return status;
+    const convi_template_builder builder =
+        convi_builder_create(&scratch, sparse->channels, 2 * rows + 1, 2 * columns + 1);
+    if (!builder.values)
+        return CONV_ERR_MEMORY;
     for (ptrdiff_t row = -rows, at = 0; row <= rows; row++) {
         for (ptrdiff_t column = -columns; column <= columns; column++, at++) {
             const double y = (double)row * cosine + (double)column * sine;
@@ -171,7 +169,7 @@ conv_status convi_rotate_template(convi_zone *zone, const convi_guard *guard, do
                 sample_template(guard, model->cy + y, model->cx + x, &builder, at);
         }
     }
-    status = trim(zone, &builder, rotated);
+    const conv_status status = trim(zone, &builder, rotated);
     convi_zone_clear(&scratch);
     return status;
 }

@@ -14,9 +14,9 @@ typedef struct convi_template_builder {
     uint8_t *mask;
 } convi_template_builder;
 
-/* Both arrays start as zero. */
-conv_status convi_builder_create(convi_zone *zone, ptrdiff_t channels, ptrdiff_t h, ptrdiff_t w,
-                                 convi_template_builder *builder);
+/* Both arrays start as zero. `values` is NULL if there is no memory. */
+convi_template_builder convi_builder_create(convi_zone *zone, ptrdiff_t channels, ptrdiff_t h,
+                                            ptrdiff_t w);
 
 /* Zeroes the values outside the mask, and computes the statistics. The memory stays the same. */
 convi_packed_template convi_builder_finish(const convi_template_builder *builder);
