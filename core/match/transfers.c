@@ -117,12 +117,12 @@ conv_status convi_upload_image(convi_transfers *transfers, convi_image *image, v
 }
 
 /* Packs an image into a block after the first `*used` bytes, and adds its size to those. */
-static conv_status place(const convi_image *image, size_t *used, convi_image *placed)
+static conv_status pack_into_block(const convi_image *image, size_t *used, convi_image *packed)
 {
     size_t bytes = 0;
-    *placed = *image;
-    placed->at.offset = (ptrdiff_t)*used;
-    const conv_status status = convi_layout_pack(&placed->layout, 1, &bytes);
+    *packed = *image;
+    packed->at.offset = (ptrdiff_t)*used;
+    const conv_status status = convi_layout_pack(&packed->layout, 1, &bytes);
     *used += bytes;
     return status;
 }
@@ -135,10 +135,10 @@ conv_status convi_fetch_images(convi_transfers *transfers, convi_image *images, 
     if (images->layout.memory == CONV_HOST)
         return CONV_OK;
     conv_status status = CONV_OK;
-    convi_image placed;
+    convi_image packed;
     size_t bytes = 0, used = 0;
     for (ptrdiff_t i = 0; i < count && status == CONV_OK; i++)
-        status = place(&images[i], &bytes, &placed);
+        status = pack_into_block(&images[i], &bytes, &packed);
     const size_t held = transfers->fetched.locked.bytes,
                  room = bytes <= held ? bytes : bytes + held / 2;
     if (status == CONV_OK)
@@ -148,12 +148,12 @@ conv_status convi_fetch_images(convi_transfers *transfers, convi_image *images, 
     transfers->fetched.device.base = transfers->gathered.memory;
 
     for (ptrdiff_t i = 0; i < count && status == CONV_OK; i++) {
-        status = place(&images[i], &used, &placed);
-        placed.at.base = transfers->gathered.memory;
-        const convi_copy copy = copy_of(&images[i], &placed);
+        status = pack_into_block(&images[i], &used, &packed);
+        packed.at.base = transfers->gathered.memory;
+        const convi_copy copy = copy_of(&images[i], &packed);
         if (status == CONV_OK)
             status = convi_copy_queue(ctx, &copy, queue);
-        images[i] = placed;
+        images[i] = packed;
         images[i].at.base = transfers->fetched.locked.memory;
         images[i].layout.memory = CONV_HOST;
     }

@@ -54,7 +54,7 @@ static void check_planes(void)
     const convi_magnitudes found =
         CALL(score->centre)(area, from, pivot, radius, output(CONV_F32, count), clipped);
     result(isfinite(found.squares) ? found.squares : NAN);
-    result(isfinite(found.squares) ? found.peak : NAN);
+    result(isfinite(found.squares) ? found.max_abs : NAN);
     result(CALL(score->rescale)(area, chance(50) ? 0.25f : -8, hard_fractions(count)));
     CALL(score->add_squares)(area, from, fraction(), fractions(count));
     CALL(score->keep_best)(area, from, 7, hard_fractions(count), output(CONV_F32, count));

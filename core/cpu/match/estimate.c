@@ -8,8 +8,8 @@
 #include "cpu/match/fft.h"
 
 /*
- * The error of a correlation relative to the centred tile's `level`, and that of a variance
- * relative to level^2: by running sums, and by FFT under a mask.
+ * The error of a correlation relative to the centred tile's `max_rms`, and that of a variance
+ * relative to max_rms^2: by running sums, and by FFT under a mask.
  */
 static const double TRANSFORM_ERROR = 4e-7, BOX_ERROR = 1e-12, MASK_ERROR = 1.6e-6;
 
@@ -53,7 +53,7 @@ static void centre(const convi_tile *t, convi_centred_tile *centred, float *from
 {
     const convi_fft *fft = t->fft;
     const convi_score_kernels *kernels = t->kernels->score;
-    centred->peak = centred->mean_square = 0;
+    centred->max_abs = centred->mean_square = 0;
     centred->scale = 1;
     for (ptrdiff_t c = 0, at = 0; c < t->problem->frame.c; c++, at += fft->plane_elements) {
         float *clipped = !centred->has_clipped ? NULL
@@ -64,7 +64,7 @@ static void centre(const convi_tile *t, convi_centred_tile *centred, float *from
             whole_plane(fft), from + at, centred->pivot[c], radius, centred->samples + at, clipped);
         if (clipped && c > 0)
             kernels->add_squares(whole_plane(fft), clipped, 1, centred->clipped);
-        centred->peak = hypot(centred->peak, magnitudes.peak);
+        centred->max_abs = hypot(centred->max_abs, magnitudes.max_abs);
         centred->mean_square += magnitudes.squares / ((double)t->height * (double)t->width);
     }
 }
@@ -90,7 +90,7 @@ static double offset_of(const convi_tile *t, const convi_centred_tile *centred)
 
 static double magnitude_of(const convi_tile *t, const convi_centred_tile *centred)
 {
-    return fmax(centred->peak, offset_of(t, centred));
+    return fmax(centred->max_abs, offset_of(t, centred));
 }
 
 static bool is_usable(const convi_tile *t, const convi_centred_tile *centred)
@@ -113,7 +113,7 @@ static void rescale(const convi_tile *t, convi_centred_tile *centred)
     for (ptrdiff_t c = 0; c < t->problem->frame.c; c++)
         centred->pivot[c] *= scale;
     centred->scale = scale;
-    centred->peak *= scale;
+    centred->max_abs *= scale;
     centred->mean_square = 0;
     for (ptrdiff_t c = 0; c < t->problem->frame.c; c++)
         centred->mean_square +=
@@ -128,7 +128,7 @@ static void make_mask_spectra(const convi_tile *t, convi_centred_tile *centred)
     if (centred->has_clipped)
         t->kernels->fft->forward(fft, centred->clipped, t->scratch->plane,
                                  centred->clipped_spectrum, NULL);
-    if (centred->peak > 0 && is_usable(t, centred)) {
+    if (centred->max_abs > 0 && is_usable(t, centred)) {
         convi_fft_pad(fft, 0, 0, 0, t->scratch->plane);
         for (ptrdiff_t c = 0; c < t->problem->frame.c; c++)
             t->kernels->score->add_squares(
@@ -144,10 +144,11 @@ static void transform(const convi_tile *t, bool for_masks, convi_centred_tile *c
     if (!is_usable(t, centred))
         rescale(t, centred);
     const bool is_in_range = is_usable(t, centred);
-    const double error = TRANSFORM_ERROR * (centred->peak + offset_of(t, centred)) / centred->scale;
+    const double error =
+        TRANSFORM_ERROR * (centred->max_abs + offset_of(t, centred)) / centred->scale;
     centred->error = is_in_range ? error : 0;
     t->scratch->errors.any = fmax(t->scratch->errors.any, centred->error);
-    for (ptrdiff_t c = 0; is_in_range && centred->peak > 0 && c < t->problem->frame.c; c++) {
+    for (ptrdiff_t c = 0; is_in_range && centred->max_abs > 0 && c < t->problem->frame.c; c++) {
         t->kernels->fft->forward(fft, centred->samples + c * fft->plane_elements, t->scratch->plane,
                                  centred->spectra + c * fft->spectrum_elements, &t->scratch->ahead);
         t->scratch->ahead.rows = 0;
@@ -198,9 +199,9 @@ static void measure_under_mask(const convi_tile *t, const convi_tile_windows *w,
     /* By Cauchy-Schwarz, no correlation exceeds the largest RMS of a window. */
     const double squares =
         fmax(t->kernels->score->max_score(w->area, variance), centred->mean_square);
-    centred->level = fmin(centred->peak,
-                          sqrt(squares + centred->peak * centred->peak / (double)w->templ->pixels));
-    centred->variance_error = MASK_ERROR * centred->level * centred->level;
+    centred->max_rms = fmin(centred->max_abs, sqrt(squares + centred->max_abs * centred->max_abs /
+                                                                 (double)w->templ->pixels));
+    centred->variance_error = MASK_ERROR * centred->max_rms * centred->max_rms;
     for (ptrdiff_t c = 0; c < t->problem->frame.c; c++) {
         float *mean = centred->means + c * fft->plane_elements;
         correlate(t, w, centred->spectra + c * fft->spectrum_elements, mask, 1, mean);
@@ -213,15 +214,15 @@ static void measure_variance(const convi_tile *t, const convi_tile_windows *w,
 {
     const convi_fft *fft = t->fft;
     const convi_packed_template *templ = w->templ;
-    centred->variance_error = BOX_ERROR * centred->peak * centred->peak;
-    if (centred->peak > 0 && templ->mask) {
+    centred->variance_error = BOX_ERROR * centred->max_abs * centred->max_abs;
+    if (centred->max_abs > 0 && templ->mask) {
         measure_under_mask(t, w, centred, variance);
         return;
     }
-    if (centred->peak == 0)
+    if (centred->max_abs == 0)
         convi_fft_pad(fft, 0, 0, 0, variance);
     for (ptrdiff_t c = 0, at = 0; c < t->problem->frame.c; c++, at += fft->plane_elements)
-        if (centred->peak > 0)
+        if (centred->max_abs > 0)
             t->kernels->score->box_stats(w->area, centred->samples + at, templ->h, templ->w,
                                          t->scratch->sums, c > 0, variance,
                                          means ? means + at : NULL);
@@ -233,16 +234,16 @@ static void measure_variance(const convi_tile *t, const convi_tile_windows *w,
 static convi_weight_limits weight_limits(const convi_tile *t, const convi_centred_tile *centred)
 {
     const double offset = offset_of(t, centred), variance_error = centred->variance_error;
-    const float otherwise = centred->peak > 0 ? NAN : 0;
+    const float otherwise = centred->max_abs > 0 ? NAN : 0;
     if (t->problem->method == CONV_CCORR) {
         /* The bound is a convolution's. A window's RMS stands in for its largest magnitude. */
         const double rms =
-            (CONVI_FFT_ERROR_F32 * centred->peak + 2 * FLT_EPSILON * offset) / CCORR_TOLERANCE;
+            (CONVI_FFT_ERROR_F32 * centred->max_abs + 2 * FLT_EPSILON * offset) / CCORR_TOLERANCE;
         const double squares = (double)t->problem->frame.c * rms * rms + 2 * variance_error;
         return (convi_weight_limits){(float)squares, -INFINITY, otherwise};
     }
     /* Above this the variance is roughly right. How precise it must be depends on the score. */
-    const double rms = TRANSFORM_ERROR * (centred->level + offset) / SCORE_TOLERANCE;
+    const double rms = TRANSFORM_ERROR * (centred->max_rms + offset) / SCORE_TOLERANCE;
     return (convi_weight_limits){(float)fmax(rms * rms, 8 * variance_error),
                                  (float)(2 * variance_error), otherwise};
 }
@@ -259,7 +260,7 @@ void convi_measure_windows(const convi_tile *t, const convi_tile_windows *w,
         t->kernels->score->box_stats(w->area, centred->clipped, templ->h, templ->w,
                                      t->scratch->sums, false, t->scratch->plane,
                                      centred->clipped_share);
-    centred->level = centred->peak;
+    centred->max_rms = centred->max_abs;
     centred->has_unresolved = false;
     if (!is_usable(t, centred))
         return;
@@ -285,8 +286,9 @@ static bool score_distances(const convi_tile *t, const convi_tile_windows *w,
     for (ptrdiff_t c = 0; c < t->problem->frame.c; c++)
         shifts[c] = (float)(centred->pivot[c] - centred->scale * templ->mean[c]);
     /* Where the means nearly cancel, their rounding counts for much. */
-    const double rounding = 0.08 * fmin(pivot_distance(t, centred, templ->mean), 2 * centred->peak);
-    const double error = 2 * TRANSFORM_ERROR * centred->level * sigma + centred->variance_error;
+    const double rounding =
+        0.08 * fmin(pivot_distance(t, centred, templ->mean), 2 * centred->max_abs);
+    const double error = 2 * TRANSFORM_ERROR * centred->max_rms * sigma + centred->variance_error;
     const double gain = pixels / (centred->scale * centred->scale);
     /* If even the error is too large for a float, distances well above it are infinite. */
     const double tolerance = error * gain > FLT_MAX ? 0.25 : SSD_TOLERANCE;
@@ -313,7 +315,7 @@ bool convi_estimate_scores(const convi_tile *t, const convi_tile_windows *w,
                 to.at[y * to.stride + x] = NAN;
         return true;
     }
-    if (centred->peak > 0)
+    if (centred->max_abs > 0)
         correlate(t, w, centred->spectra, w->member->spectra, p->frame.c, t->scratch->plane);
     else
         convi_fft_pad(t->fft, 0, 0, 0, t->scratch->plane);

@@ -12,7 +12,7 @@
  */
 typedef struct convi_centred_tile {
     float pivot[CONVI_MAX_TEMPLATE_CHANNELS];
-    double peak, mean_square; /* Of the samples: the largest magnitude, and the mean square. */
+    double max_abs, mean_square; /* Of the samples. */
     double scale; /* A power of two, by which the samples and the pivots have been multiplied. */
     double error; /* Of a correlation with a template of unit length, over sqrt(its pixels). */
     bool has_clipped;
@@ -21,7 +21,7 @@ typedef struct convi_centred_tile {
     float *squares_spectrum, *clipped_spectrum; /* Only for masked templates. */
 
     /* From convi_measure_windows(). Templates with the same size and mask share these. */
-    double level;          /* A correlation's error is proportional to this. */
+    double max_rms;        /* Bounds a window's RMS, which a correlation's error scales with. */
     double variance_error; /* A bound on the error of a variance. */
     bool has_unresolved;   /* Whether some weight is NaN. */
     float *weights;        /* 1 / each window's RMS; for SSD, its variance. */

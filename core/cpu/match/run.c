@@ -25,7 +25,7 @@ typedef struct arena {
     ptrdiff_t used;
 } arena;
 
-static float *take(arena *a, ptrdiff_t floats)
+static float *allocate(arena *a, ptrdiff_t floats)
 {
     float *taken = a->memory && floats > 0 ? a->memory + a->used : NULL;
     a->used += convi_round_up(floats, CONVI_ALIGNMENT / sizeof(float));
@@ -36,14 +36,14 @@ static void lay_out_centred(const convi_score_problem *p, const convi_batch *b, 
                             arena *a, convi_centred_tile *centred)
 {
     const ptrdiff_t plane = b->fft.plane_elements, spectrum = b->fft.spectrum_elements;
-    centred->samples = take(a, p->frame.c * plane);
-    centred->spectra = take(a, p->frame.c * spectrum);
-    centred->weights = take(a, plane);
-    centred->means = take(a, (b->has_masks || p->method != CONV_ZNCC) * p->frame.c * plane);
-    centred->squares_spectrum = take(a, b->has_masks * spectrum);
-    centred->clipped = take(a, may_clip * plane);
-    centred->clipped_share = take(a, may_clip * plane);
-    centred->clipped_spectrum = take(a, (may_clip && b->has_masks) * spectrum);
+    centred->samples = allocate(a, p->frame.c * plane);
+    centred->spectra = allocate(a, p->frame.c * spectrum);
+    centred->weights = allocate(a, plane);
+    centred->means = allocate(a, (b->has_masks || p->method != CONV_ZNCC) * p->frame.c * plane);
+    centred->squares_spectrum = allocate(a, b->has_masks * spectrum);
+    centred->clipped = allocate(a, may_clip * plane);
+    centred->clipped_share = allocate(a, may_clip * plane);
+    centred->clipped_spectrum = allocate(a, (may_clip && b->has_masks) * spectrum);
 }
 
 /* Returns the floats that it takes from `a`. */
@@ -51,16 +51,16 @@ static ptrdiff_t lay_out(const convi_score_problem *p, const convi_kernels *kern
                          const convi_batch *b, bool uses_fft, arena a, worker_state *state)
 {
     const ptrdiff_t plane = b->fft.plane_elements;
-    state->scratch.samples = take(&a, p->frame.c * plane);
-    state->scores = take(&a, plane);
-    state->peaks.best = take(&a, (p->mode == CONVI_BEST_CANDIDATES) * plane);
-    state->peaks.owners = take(&a, (p->mode == CONVI_BEST_CANDIDATES) * plane);
+    state->scratch.samples = allocate(&a, p->frame.c * plane);
+    state->scores = allocate(&a, plane);
+    state->peaks.best = allocate(&a, (p->mode == CONVI_BEST_CANDIDATES) * plane);
+    state->peaks.owners = allocate(&a, (p->mode == CONVI_BEST_CANDIDATES) * plane);
     if (!uses_fft)
         return a.used;
-    state->scratch.plane = take(&a, plane);
-    state->fft.retry = take(&a, plane);
-    state->scratch.line = take(&a, b->fft.line_elements);
-    state->scratch.sums = (double *)take(&a, 4 * (b->fft.stride + 2 * kernels->lanes));
+    state->scratch.plane = allocate(&a, plane);
+    state->fft.retry = allocate(&a, plane);
+    state->scratch.line = allocate(&a, b->fft.line_elements);
+    state->scratch.sums = (double *)allocate(&a, 4 * (b->fft.stride + 2 * kernels->lanes));
     lay_out_centred(p, b, !convi_is_integer(p->frame.type), &a, &state->fft.first);
     lay_out_centred(p, b, true, &a, &state->fft.second);
     return a.used;

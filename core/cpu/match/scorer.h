@@ -17,7 +17,7 @@
 
 enum { CONVI_MAX_BATCHES = 32 };
 
-/* A template as a member of a batch. */
+/* A template in a batch, with its spectra. */
 typedef struct convi_member {
     const convi_packed_template *templ;
     /* Whether it has the size, and the size and mask, of the previous member. */

@@ -24,7 +24,7 @@ INLINE convi_magnitudes centre_as(bool marks, convi_area area, const float *from
                                   float radius, float *to, float *clipped)
 {
     const vec zero = vec_set(0);
-    vec squares[2] = {zero, zero}, peak[2] = {zero, zero};
+    vec squares[2] = {zero, zero}, max_abs[2] = {zero, zero};
     for (ptrdiff_t y = 0; y < area.rows; y += 2)
         for (ptrdiff_t x = 0; x < area.columns; x += LANES)
             UNROLLED_FOR (int r = 0; r < 2; r++) {
@@ -37,10 +37,10 @@ INLINE convi_magnitudes centre_as(bool marks, convi_area area, const float *from
                 }
                 vec_store(to + at, a);
                 squares[r] = vec_fma(a, a, squares[r]);
-                peak[r] = vec_larger(peak[r], vec_abs(a));
+                max_abs[r] = vec_larger(max_abs[r], vec_abs(a));
             }
     return (convi_magnitudes){sum_of_lanes(vec_add(squares[0], squares[1])),
-                              largest_lane(vec_larger(peak[0], peak[1]))};
+                              largest_lane(vec_larger(max_abs[0], max_abs[1]))};
 }
 
 static convi_magnitudes centre(convi_area area, const float *from, float pivot, float radius,

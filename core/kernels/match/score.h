@@ -13,7 +13,7 @@ typedef struct convi_area {
 
 typedef struct convi_magnitudes {
     float squares; /* Not finite if a sample is not. */
-    float peak;    /* The largest magnitude. */
+    float max_abs;
 } convi_magnitudes;
 
 /* Planes of window statistics. `means` has one per channel, `plane_stride` apart. */

@@ -188,6 +188,7 @@ static double upright_angle(const convi_search *search)
     return from <= 0 && to >= 0 ? 0 : to == 360 ? 360.0 : from == -360 ? -360.0 : NAN;
 }
 
+/* The candidates that one parallel pass refines. */
 typedef struct stage {
     int level;
     convi_candidate *candidates;
@@ -234,7 +235,7 @@ static conv_status refine_deferred(convi_search *search)
     ptrdiff_t kept = 0;
     conv_status status = convi_suppress(search, &kept);
     for (int round = 1; status == CONV_OK; round++) {
-        ptrdiff_t first = 0; /* The others are moved ahead of those to refine. */
+        ptrdiff_t first = 0; /* Partitions the list, with those to refine at its end. */
         for (ptrdiff_t i = 0; i < matcher->found_count; i++) {
             const convi_candidate c = all[i];
             if (c.state == CONVI_ACTIVE || (i >= kept && round < MAX_ROUNDS))

@@ -14,6 +14,7 @@
 
 static const double SCORE_SECONDS = 0.4e-9; /* Per sample of an exact score, with AVX2 on Zen 3. */
 
+/* A position of a template on its way uphill. */
 typedef struct cursor {
     int32_t index, y, x;
     bool has_moved, is_on_plateau; /* The last step was to an equal score. */
@@ -24,6 +25,7 @@ typedef struct position {
     int32_t index, y, x;
 } position;
 
+/* A template's hits so far, and the score that its next one must beat. */
 typedef struct cutoff {
     int64_t hits;
     double score;

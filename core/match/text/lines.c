@@ -17,17 +17,17 @@ static float contrast_at(const convi_sparse_template *sparse, ptrdiff_t pixel)
 convi_ink convi_ink_of(const convi_sparse_template *sparse)
 {
     const convi_packed_template *templ = &sparse->dense;
-    ptrdiff_t darkest = 0;
+    ptrdiff_t strongest = 0;
     float max_contrast = 0;
     for (ptrdiff_t i = 0; i < templ->pixels; i++) {
         const float contrast = contrast_at(sparse, i);
-        darkest = contrast > max_contrast ? i : darkest;
+        strongest = contrast > max_contrast ? i : strongest;
         max_contrast = contrast > max_contrast ? contrast : max_contrast;
     }
     convi_ink ink = {.pixels = 0};
     for (ptrdiff_t c = 0; c < sparse->channels; c++) {
         const float *plane = sparse->compact + c * templ->pixels;
-        ink.contrast[c] = (double)plane[darkest] - plane[0];
+        ink.contrast[c] = (double)plane[strongest] - plane[0];
     }
 
     ptrdiff_t top = templ->h, left = templ->w, bottom = 0, right = 0, i = 0;
