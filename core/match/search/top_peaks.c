@@ -28,7 +28,9 @@ static conv_status find_peaks(const convi_search *search, convi_scoring *scoring
     if (status == CONV_OK)
         status =
             scoring->scorer->candidates(scoring->scorer, image.at, search->queue, found, count);
-    return status == CONV_OK ? status : convi_queue_finish(matcher->ctx, search->queue, status);
+    if (status != CONV_OK) /* The upload may still be reading the user's frame. */
+        (void)convi_queue_finish(matcher->ctx, search->queue, status);
+    return status;
 }
 
 static void push(const selection *s, convi_peak peak)
