@@ -22,7 +22,7 @@ convi_axis_request convi_horizontal(const conv_window *w, conv_padding padding, 
 static conv_status check_range(const char *what, const char *which, int64_t value, int64_t min)
 {
     if (value < min)
-        return convi_fail(CONV_ERR_ARGUMENT, "the %s %s is %" PRId64 "; it must be at min %d",
+        return convi_fail(CONV_ERR_ARGUMENT, "the %s %s is %" PRId64 "; it must be at least %d",
                           which, what, value, (int)min);
     if (value > CONVI_MAX_EXTENT)
         return convi_fail(CONV_ERR_ARGUMENT, "the %s %s, %" PRId64 ", overflows", which, what,
