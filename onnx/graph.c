@@ -1,5 +1,5 @@
 /* Adds a model's initializers and nodes to a net, which validates and interprets them. */
-#include "base/caps.h"
+#include "base/input_limits.h"
 #include "tensor.h"
 
 #include <stdio.h>

@@ -61,6 +61,10 @@ conv_status convi_op_create(const conv_context *ctx, const convi_problem *proble
 typedef conv_status convi_op_factory(const conv_context *ctx, const convi_problem *problem,
                                      const char *algorithm, convi_op **op);
 
+/* Finds an algorithm of any kind. If there is none, it returns NULL and the message lists all. */
+const convi_algorithm *convi_algorithm_find(const conv_context *ctx, const char *name,
+                                            convi_kind *kind);
+
 /* The estimated seconds of the fastest algorithm; infinite if none takes the problem. */
 double convi_min_cost(const conv_context *ctx, const convi_problem *problem);
 

@@ -14,6 +14,11 @@
 
 #define convi_fail_null(name) convi_fail(CONV_ERR_ARGUMENT, "%s is NULL", name)
 
+/* Checks the two pointers that every creating function takes, and sets `*result` to NULL. */
+#define convi_begin_creation(ctx, result, name)                                                    \
+    (!(result) ? convi_fail_null("the pointer to the " name)                                       \
+               : (*(result) = NULL, (ctx) ? CONV_OK : convi_fail_null("the context")))
+
 /*
  * Copies a caller's struct that begins with `struct_size` over `known`, which holds the defaults.
  * NULL keeps the defaults.

@@ -8,34 +8,18 @@
 
 enum { AXES = 4, DESCRIPTION_BYTES = 256 };
 
-static conv_status check_header(const char *name, const conv_tensor *tensor)
+static conv_status check_sizes(const char *name, const conv_tensor *tensor,
+                               const convi_tensor_limits *limits)
 {
-    if (!tensor)
-        return convi_fail_null(name);
-    if (conv_type_size(tensor->type) == 0)
-        return convi_fail(CONV_ERR_ARGUMENT, "%s has the unknown type %d", name, (int)tensor->type);
-    if (!convi_set_has_type(CONVI_SAMPLE_TYPES, tensor->type))
-        return convi_fail(CONV_ERR_ARGUMENT, "%s is %s; it must be f32, u8 or u16", name,
-                          convi_traits(tensor->type).name);
-    if (tensor->memory != CONV_HOST && tensor->memory != CONV_DEVICE)
-        return convi_fail(CONV_ERR_ARGUMENT, "%s has the unknown kind of memory %d", name,
-                          (int)tensor->memory);
-    if (tensor->rank < 1 || tensor->rank > AXES)
-        return convi_fail(CONV_ERR_ARGUMENT, "%s has rank %" PRId64 "; it must be 1 to %d", name,
-                          tensor->rank, AXES);
-    return CONV_OK;
-}
-
-static conv_status check_sizes(const char *name, const conv_tensor *tensor)
-{
-    ptrdiff_t bytes = sizeof(float); /* So that a packed f32 copy has a size too. */
+    ptrdiff_t count = 1;
     for (int axis = 0; axis < tensor->rank; axis++) {
         const int64_t size = tensor->size[axis];
-        if (size < 1)
+        if (size < limits->min_size)
             return convi_fail(CONV_ERR_ARGUMENT,
-                              "%s has size %" PRId64 " along axis %d; it must be at least 1", name,
-                              size, axis);
-        if (size > CONVI_MAX_EXTENT || __builtin_mul_overflow(bytes, size, &bytes))
+                              "%s has size %" PRId64 " along axis %d; it must be at least %d", name,
+                              size, axis, limits->min_size);
+        if (size > CONVI_MAX_EXTENT || __builtin_mul_overflow(count, size > 0 ? size : 1, &count) ||
+            count > limits->max_count)
             return convi_fail(CONV_ERR_ARGUMENT,
                               "the size of %s overflows at axis %d, of size %" PRId64, name, axis,
                               size);
@@ -43,7 +27,7 @@ static conv_status check_sizes(const char *name, const conv_tensor *tensor)
     return CONV_OK;
 }
 
-static conv_status check_strides(const char *name, const conv_tensor *tensor)
+static conv_status check_strides(const char *name, const conv_tensor *tensor, ptrdiff_t max_extent)
 {
     const int64_t element = conv_type_size(tensor->type);
     ptrdiff_t extent = (ptrdiff_t)element;
@@ -56,7 +40,7 @@ static conv_status check_strides(const char *name, const conv_tensor *tensor)
                               "multiple of its %" PRId64 "-byte elements",
                               name, stride, axis, element);
         if (__builtin_mul_overflow(stride, stride < 0 ? 1 - size : size - 1, &reach) ||
-            __builtin_add_overflow(extent, reach, &extent))
+            __builtin_add_overflow(extent, reach, &extent) || extent > max_extent)
             return convi_fail(CONV_ERR_ARGUMENT,
                               "the extent of %s overflows at axis %d, of size %" PRId64
                               " and stride %" PRId64,
@@ -65,26 +49,45 @@ static conv_status check_strides(const char *name, const conv_tensor *tensor)
     return CONV_OK;
 }
 
+conv_status convi_tensor_check(const char *name, const conv_tensor *tensor,
+                               const convi_tensor_limits *limits)
+{
+    if (!tensor)
+        return convi_fail_null(name);
+    if (conv_type_size(tensor->type) == 0)
+        return convi_fail(CONV_ERR_ARGUMENT, "%s has the unknown type %d", name, (int)tensor->type);
+    if (tensor->memory != CONV_HOST && tensor->memory != CONV_DEVICE)
+        return convi_fail(CONV_ERR_ARGUMENT, "%s has the unknown kind of memory %d", name,
+                          (int)tensor->memory);
+    if (tensor->rank < limits->min_rank || tensor->rank > limits->max_rank)
+        return convi_fail(CONV_ERR_ARGUMENT, "%s has rank %" PRId64 "; it must be %d to %d", name,
+                          tensor->rank, limits->min_rank, limits->max_rank);
+    const conv_status status = check_sizes(name, tensor, limits);
+    return status == CONV_OK ? check_strides(name, tensor, limits->max_extent) : status;
+}
+
+convi_layout convi_layout_of(const conv_tensor *tensor)
+{
+    ptrdiff_t size[AXES] = {1, 1, 1, 1}, stride[AXES] = {0};
+    for (int from = (int)tensor->rank - 1, to = AXES - 1; from >= 0; from--, to--) {
+        size[to] = (ptrdiff_t)tensor->size[from];
+        stride[to] = convi_element_stride(tensor, from);
+    }
+    return (convi_layout){tensor->type, tensor->memory, size[0],   size[1],   size[2],
+                          size[3],      stride[0],      stride[1], stride[2], stride[3]};
+}
+
 conv_status convi_layout_read(const char *name, const conv_tensor *tensor, convi_layout *layout)
 {
-    conv_status status = check_header(name, tensor);
-    if (status == CONV_OK)
-        status = check_sizes(name, tensor);
-    if (status == CONV_OK)
-        status = check_strides(name, tensor);
+    /* The limit on the count lets a packed f32 copy have a size too. */
+    static const convi_tensor_limits IMAGE = {1, AXES, 1, PTRDIFF_MAX / sizeof(float), PTRDIFF_MAX};
+    const conv_status status = convi_tensor_check(name, tensor, &IMAGE);
     if (status != CONV_OK)
         return status;
-
-    ptrdiff_t size[AXES] = {1, 1, 1, 1}, stride[AXES] = {0};
-    const int missing = AXES - (int)tensor->rank;
-    for (int axis = 0; axis < tensor->rank; axis++) {
-        size[missing + axis] = (ptrdiff_t)tensor->size[axis];
-        if (tensor->size[axis] > 1)
-            stride[missing + axis] =
-                (ptrdiff_t)(tensor->stride[axis] / conv_type_size(tensor->type));
-    }
-    *layout = (convi_layout){tensor->type, tensor->memory, size[0],   size[1],   size[2],
-                             size[3],      stride[0],      stride[1], stride[2], stride[3]};
+    if (!convi_set_has_type(CONVI_SAMPLE_TYPES, tensor->type))
+        return convi_fail(CONV_ERR_ARGUMENT, "%s is %s; it must be f32, u8 or u16", name,
+                          convi_traits(tensor->type).name);
+    *layout = convi_layout_of(tensor);
     return CONV_OK;
 }
 
@@ -104,7 +107,7 @@ conv_status convi_layout_read_output(const char *name, const conv_tensor *tensor
 {
     const conv_status status = convi_layout_read(name, tensor, layout);
     char text[DESCRIPTION_BYTES];
-    if (status == CONV_OK && convi_overlaps_itself(layout))
+    if (status == CONV_OK && convi_overlaps_itself(tensor))
         return convi_fail(CONV_ERR_ARGUMENT, "the elements of %s overlap: it is %s", name,
                           describe(layout, text));
     return status;

@@ -1,4 +1,4 @@
-/* A checked image tensor, without its address. */
+/* The checks on a caller's tensors, and the layout: a checked image without its address. */
 #ifndef CONVI_LAYOUT_H
 #define CONVI_LAYOUT_H
 
@@ -26,7 +26,25 @@ typedef struct convi_address {
     ptrdiff_t offset; /* In bytes. */
 } convi_address;
 
-/* `name` says which tensor is at fault, in messages. */
+typedef struct convi_tensor_limits {
+    int min_rank, max_rank, min_size;
+    ptrdiff_t max_count;  /* Of elements, with sizes of 0 counted as 1. */
+    ptrdiff_t max_extent; /* In bytes, from the lowest to the highest. */
+} convi_tensor_limits;
+
+/* Checks all of a tensor but its address. `name` says which tensor is at fault, in messages. */
+conv_status convi_tensor_check(const char *name, const conv_tensor *tensor,
+                               const convi_tensor_limits *limits);
+
+/* The stride of a checked tensor in elements, or 0 along an axis of size 1 or less. */
+static inline ptrdiff_t convi_element_stride(const conv_tensor *tensor, int axis)
+{
+    const ptrdiff_t bytes = (ptrdiff_t)conv_type_size(tensor->type);
+    return tensor->size[axis] > 1 && bytes > 0 ? (ptrdiff_t)tensor->stride[axis] / bytes : 0;
+}
+
+/* The layout of an image. The first function takes a checked tensor, and the second checks it. */
+convi_layout convi_layout_of(const conv_tensor *tensor);
 conv_status convi_layout_read(const char *name, const conv_tensor *tensor, convi_layout *layout);
 
 /* As convi_layout_read(), and also checks that no two elements share an address. */
@@ -44,9 +62,8 @@ conv_status convi_layout_expect(const char *name, const convi_layout *given,
 bool convi_overlap(const convi_layout *a, convi_address a_at, const convi_layout *b,
                    convi_address b_at);
 
-/* Whether two elements may share a byte: false if each stride exceeds the reach of the smaller
- * ones. */
-bool convi_overlaps_itself(const convi_layout *layout);
+/* Whether two elements of a checked tensor may share a byte, as their strides interleave. */
+bool convi_overlaps_itself(const conv_tensor *tensor);
 
 static inline ptrdiff_t convi_element_bytes(const convi_layout *layout)
 {

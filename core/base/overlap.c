@@ -89,14 +89,20 @@ bool convi_overlap(const convi_layout *a, convi_address a_at, const convi_layout
     return b_high >= a_low && reaches(&s, 0, b_high - a_low, slack, &tries);
 }
 
-bool convi_overlaps_itself(const convi_layout *layout)
+/* They cannot if each stride exceeds the reach of all the other axes whose strides are no larger.
+ */
+bool convi_overlaps_itself(const conv_tensor *tensor)
 {
-    sum s = {0};
-    add_axes(&s, layout);
-    if (s.terms < (layout->n > 1) + (layout->c > 1) + (layout->h > 1) + (layout->w > 1))
-        return true; /* A stride is zero, or two are the same. */
-    for (int i = 0; i < s.terms; i++)
-        if (s.stride[i] <= max_sum(&s, i + 1))
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        const ptrdiff_t stride = convi_abs(convi_element_stride(tensor, axis));
+        ptrdiff_t reach = 0;
+        for (int other = 0; other < tensor->rank; other++) {
+            const ptrdiff_t inner = convi_abs(convi_element_stride(tensor, other));
+            if (other != axis && inner <= stride)
+                reach += inner * (ptrdiff_t)(tensor->size[other] - 1);
+        }
+        if (tensor->size[axis] > 1 && stride <= reach)
             return true;
+    }
     return false;
 }

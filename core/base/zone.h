@@ -12,10 +12,9 @@ typedef struct convi_zone {
     size_t budget; /* The bytes that may still be allocated. */
     /* Whether small pieces share blocks. That saves memory, but hides overruns from sanitizers. */
     bool packs;
-    conv_status
-        status;       /* Of the last failure: CONV_ERR_LIMIT for the budget, or CONV_ERR_MEMORY. */
-    void *last_block; /* Each block begins with the address of the one before. */
-    char *next;       /* The free part of the shared block. */
+    conv_status status; /* Of the last failure. CONV_ERR_LIMIT is for the budget. */
+    void *last_block;   /* Each block begins with the address of the one before. */
+    char *next;         /* The free part of the shared block. */
     size_t available;
 } convi_zone;
 

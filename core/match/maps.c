@@ -155,9 +155,8 @@ static conv_status score(request *job)
     matcher->workspace_bytes = scoring->scorer->workspace_bytes;
     if (status == CONV_OK && job->options.stretch)
         status = stretch(job, stretch_scratch);
-    const conv_status released = convi_scratch_release(matcher->scratch, job->queue);
     matcher->is_busy = matcher->scratch && !job->is_staged;
-    return status != CONV_OK ? status : released;
+    return convi_scratch_release(matcher->scratch, job->queue, status);
 }
 
 static conv_status score_staged(request *job)

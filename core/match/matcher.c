@@ -1,11 +1,11 @@
 /* Creates and destroys a matcher, checks what it is given, and answers queries about it. */
 #include "match/matcher.h"
 
-#include "base/caps.h"
 #include "base/error.h"
 #include "base/float_mode.h"
+#include "base/input_limits.h"
+#include "plan/job.h"
 #include "runtime/address.h"
-#include "runtime/job.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -3,10 +3,9 @@
 #include "base/float_mode.h"
 #include "net/passes/passes.h"
 #include "net/run/execute.h"
+#include "plan/job.h"
 #include "plan/problem.h"
-#include "plan/select.h"
 #include "runtime/address.h"
-#include "runtime/job.h"
 #include "runtime/stream.h"
 
 #include <string.h>
@@ -32,34 +31,24 @@ static conv_status find_algorithm(const conv_context *ctx, const char **algorith
     *algorithm = CONVI_DEPTH_FIRST_NAME;
     if (ctx->device->net->depth_first && strcmp(name, CONVI_DEPTH_FIRST_NAME) == 0)
         return CONV_OK;
-    return convi_algorithm_find(ctx, name, algorithm);
-}
-
-static conv_status read_options(const conv_context *ctx, const conv_net_options *given,
-                                conv_net_options *known)
-{
-    conv_status status = convi_struct_read("conv_net_options", given, known, sizeof *known);
-    if (status == CONV_OK)
-        status = convi_precision_check(known->precision);
-    if (status != CONV_OK)
-        return status;
-    if (known->reserved != 0)
-        return convi_fail(CONV_ERR_ARGUMENT, "conv_net_options.reserved is %d, but must be 0",
-                          known->reserved);
-    return find_algorithm(ctx, &known->algorithm);
+    convi_kind kind;
+    const convi_algorithm *found = convi_algorithm_find(ctx, name, &kind);
+    *algorithm = found ? found->name : NULL;
+    return found ? CONV_OK : CONV_ERR_UNSUPPORTED;
 }
 
 conv_status conv_net_create(conv_context *ctx, const conv_net_options *options, conv_net **net)
 {
-    if (!net)
-        return convi_fail_null("the pointer to the net");
-    *net = NULL;
-    if (!ctx)
-        return convi_fail_null("the context");
-    if (!ctx->device->net)
-        return convi_fail(CONV_ERR_UNSUPPORTED, "the %s back end runs no networks", ctx->backend);
     conv_net_options known = CONV_NET_OPTIONS_INIT;
-    const conv_status status = read_options(ctx, options, &known);
+    conv_status status = convi_begin_creation(ctx, net, "net");
+    if (status == CONV_OK && !ctx->device->net)
+        return convi_fail(CONV_ERR_UNSUPPORTED, "the %s back end runs no networks", ctx->backend);
+    if (status == CONV_OK)
+        status = convi_struct_read("conv_net_options", options, &known, sizeof known);
+    if (status == CONV_OK)
+        status = convi_options_check("conv_net_options", known.precision, known.reserved);
+    if (status == CONV_OK)
+        status = find_algorithm(ctx, &known.algorithm);
     if (status != CONV_OK)
         return status;
     *net = convi_allocate(ctx, 1, sizeof **net);
@@ -261,9 +250,6 @@ static conv_status begin_execution(conv_net *net, const conv_tensor *inputs, siz
         status = conv_net_plan(net, inputs, input_count);
     if (status != CONV_OK)
         return status;
-    if (known.workspace && known.workspace_size < conv_net_arena_size(net))
-        return convi_fail(CONV_ERR_ARGUMENT, "the workspace has %zu bytes, but the net needs %zu",
-                          known.workspace_size, conv_net_arena_size(net));
     *run =
         (convi_execution){.program = net->program, .transfers = &net->transfers, .inputs = inputs};
     if (known.workspace)

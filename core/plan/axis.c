@@ -5,19 +5,13 @@
 
 #include <inttypes.h>
 
-convi_axis_request convi_vertical(const conv_window *w, conv_padding padding, int64_t size,
-                                  int64_t taps)
-{
-    return (convi_axis_request){"vertical",  "top",         "bottom",   size,          taps,
-                                w->stride_y, w->dilation_y, w->pad_top, w->pad_bottom, padding};
-}
-
-convi_axis_request convi_horizontal(const conv_window *w, conv_padding padding, int64_t size,
-                                    int64_t taps)
-{
-    return (convi_axis_request){"horizontal", "left",        "right",     size,         taps,
-                                w->stride_x,  w->dilation_x, w->pad_left, w->pad_right, padding};
-}
+/* One axis of a convi_window_desc, with its names for messages. */
+typedef struct request {
+    const char *name, *before_name, *after_name;
+    int64_t size, taps, stride, dilation, before, after, output_pad;
+    conv_padding padding;
+    bool ceil_mode;
+} request;
 
 static conv_status check_range(const char *what, const char *which, int64_t value, int64_t min)
 {
@@ -30,7 +24,7 @@ static conv_status check_range(const char *what, const char *which, int64_t valu
     return CONV_OK;
 }
 
-static conv_status check_axis(const convi_axis_request *r)
+static conv_status check_axis(const request *r)
 {
     if ((unsigned)r->padding > CONV_PAD_SAME)
         return convi_fail(CONV_ERR_ARGUMENT, "the kind of padding, %d, is unknown",
@@ -59,18 +53,18 @@ static conv_status check_axis(const convi_axis_request *r)
 }
 
 /* The window's extent in pixels, for a request that has been checked. */
-static int64_t span_of(const convi_axis_request *r)
+static int64_t span_of(const request *r)
 {
     return (r->taps - 1) * r->dilation + 1;
 }
 
-static int64_t padding_of(const convi_axis_request *r)
+static int64_t padding_of(const request *r)
 {
     return r->padding == CONV_PAD_SAME ? span_of(r) - 1 : r->before + r->after;
 }
 
 /* A stride or a dilation that has no effect becomes 1, which more algorithms accept. */
-static convi_axis make_axis(const convi_axis_request *r, bool uses_stride)
+static convi_axis make_axis(const request *r, bool uses_stride)
 {
     return (convi_axis){.taps = (ptrdiff_t)r->taps,
                         .stride = uses_stride ? (ptrdiff_t)r->stride : 1,
@@ -80,13 +74,9 @@ static convi_axis make_axis(const convi_axis_request *r, bool uses_stride)
 }
 
 /* With `ceil_mode`, the last window may stick out by less than a stride, even as the first. */
-static conv_status count_windows(const convi_axis_request *r, bool ceil_mode, convi_axis *axis,
-                                 ptrdiff_t *outputs)
+static conv_status count_windows(const request *r, convi_axis *axis, ptrdiff_t *outputs)
 {
-    const conv_status status = check_axis(r);
-    if (status != CONV_OK)
-        return status;
-
+    const bool ceil_mode = r->ceil_mode && r->padding == CONV_PAD_EXPLICIT;
     const int64_t span = span_of(r), padded = r->size + padding_of(r);
     const int64_t spare = padded - span + (ceil_mode ? r->stride - 1 : 0);
     if (spare < 0)
@@ -98,11 +88,6 @@ static conv_status count_windows(const convi_axis_request *r, bool ceil_mode, co
     *outputs -= ceil_mode && (*outputs - 1) * r->stride - r->before >= r->size;
     *axis = make_axis(r, *outputs > 1);
     return CONV_OK;
-}
-
-conv_status convi_axis_read(const convi_axis_request *r, convi_axis *axis, ptrdiff_t *outputs)
-{
-    return count_windows(r, false, axis, outputs);
 }
 
 /* Returns the index of a window that lies wholly in the padding, or -1. */
@@ -121,11 +106,10 @@ static ptrdiff_t find_empty_window(const convi_axis *axis, ptrdiff_t size, ptrdi
     return -1;
 }
 
-conv_status convi_axis_read_pooled(const convi_axis_request *r, bool ceil_mode, convi_axis *axis,
-                                   ptrdiff_t *after, ptrdiff_t *outputs)
+static conv_status count_pooled(const request *r, convi_axis *axis, ptrdiff_t *after,
+                                ptrdiff_t *outputs)
 {
-    const conv_status status =
-        count_windows(r, ceil_mode && r->padding == CONV_PAD_EXPLICIT, axis, outputs);
+    const conv_status status = count_windows(r, axis, outputs);
     if (status != CONV_OK)
         return status;
 
@@ -140,12 +124,10 @@ conv_status convi_axis_read_pooled(const convi_axis_request *r, bool ceil_mode, 
     return CONV_OK;
 }
 
-conv_status convi_axis_read_transposed(const convi_axis_request *r, int64_t output_pad,
-                                       convi_axis *axis, ptrdiff_t *outputs)
+static conv_status count_transposed(const request *r, convi_axis *axis, ptrdiff_t *outputs)
 {
-    conv_status status = check_axis(r);
-    if (status == CONV_OK)
-        status = check_range("output padding", r->name, output_pad, 0);
+    const int64_t output_pad = r->output_pad;
+    const conv_status status = check_range("output padding", r->name, output_pad, 0);
     if (status != CONV_OK)
         return status;
     if (output_pad >= r->stride && output_pad >= r->dilation)
@@ -167,4 +149,35 @@ conv_status convi_axis_read_transposed(const convi_axis_request *r, int64_t outp
     *outputs = (ptrdiff_t)(whole - padding_of(r));
     *axis = make_axis(r, r->size > 1);
     return CONV_OK;
+}
+
+static conv_status read_axis(convi_kind kind, const request *r, convi_axis *axis,
+                             ptrdiff_t *pooling_pad_after, ptrdiff_t *outputs)
+{
+    const conv_status status = check_axis(r);
+    if (status != CONV_OK)
+        return status;
+    switch (kind) {
+    case CONVI_CONVOLUTION:
+        return count_windows(r, axis, outputs);
+    case CONVI_POOLING:
+        return count_pooled(r, axis, pooling_pad_after, outputs);
+    case CONVI_TRANSPOSED:
+        return count_transposed(r, axis, outputs);
+    }
+    __builtin_unreachable();
+}
+
+conv_status convi_axes_read(const convi_window_desc *d, convi_problem *p)
+{
+    const conv_window *w = &d->window;
+    const request y = {"vertical",    "top",           "bottom",      p->in.h,
+                       d->height,     w->stride_y,     w->dilation_y, w->pad_top,
+                       w->pad_bottom, d->output_pad_y, d->padding,    d->ceil_mode};
+    const request x = {"horizontal", "left",          "right",       p->in.w,
+                       d->width,     w->stride_x,     w->dilation_x, w->pad_left,
+                       w->pad_right, d->output_pad_x, d->padding,    d->ceil_mode};
+    const conv_status status = read_axis(p->kind, &y, &p->y, &p->pooling.pad_bottom, &p->out.h);
+    return status == CONV_OK ? read_axis(p->kind, &x, &p->x, &p->pooling.pad_right, &p->out.w)
+                             : status;
 }

@@ -1,27 +1,19 @@
-/* Checks the window's size, stride, dilation and padding along one axis, and counts the outputs. */
-#ifndef CONVI_AXIS_H
-#define CONVI_AXIS_H
+/* Checks a sliding window's size, stride, dilation and padding, and counts its outputs. */
+#ifndef CONVI_PLAN_AXIS_H
+#define CONVI_PLAN_AXIS_H
 
 #include "backend/problem.h"
 
-typedef struct convi_axis_request {
-    const char *name, *before_name, *after_name;
-    int64_t size, taps, stride, dilation, before, after;
+/* The fields of a caller's description that concern its window. */
+typedef struct convi_window_desc {
+    conv_window window;
     conv_padding padding;
-} convi_axis_request;
+    int64_t height, width;
+    int64_t output_pad_y, output_pad_x; /* Of a transposed convolution. */
+    bool ceil_mode;                     /* Of a pooling. */
+} convi_window_desc;
 
-convi_axis_request convi_vertical(const conv_window *window, conv_padding padding, int64_t size,
-                                  int64_t taps);
-convi_axis_request convi_horizontal(const conv_window *window, conv_padding padding, int64_t size,
-                                    int64_t taps);
-
-conv_status convi_axis_read(const convi_axis_request *r, convi_axis *axis, ptrdiff_t *outputs);
-
-/* Also gives the padding after the input, and checks that no window misses the input. */
-conv_status convi_axis_read_pooled(const convi_axis_request *r, bool ceil_mode, convi_axis *axis,
-                                   ptrdiff_t *after, ptrdiff_t *outputs);
-
-conv_status convi_axis_read_transposed(const convi_axis_request *r, int64_t output_pad,
-                                       convi_axis *axis, ptrdiff_t *outputs);
+/* Sets the axes and the output's height and width, of a problem that has its kind and its input. */
+conv_status convi_axes_read(const convi_window_desc *desc, convi_problem *problem);
 
 #endif

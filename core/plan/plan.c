@@ -54,7 +54,7 @@ static conv_status prepare(conv_plan *plan, const convi_problem *problem, const 
         algorithm = NULL;
 
     conv_status status = create_simplified_op(ctx, problem, algorithm, &plan->op);
-    if (status == CONV_OK && plan->op->workspace_bytes > 0)
+    if (status == CONV_OK)
         status = convi_scratch_create(ctx, plan->op->workspace_bytes, &plan->scratch);
     return status;
 }
@@ -81,20 +81,12 @@ static conv_status make_plan(const conv_context *ctx, const convi_problem *probl
 static conv_status begin_plan(const conv_context *ctx, const conv_plan_options *options,
                               conv_plan_options *known, conv_plan **plan)
 {
-    if (!plan)
-        return convi_fail_null("the pointer to the plan");
-    *plan = NULL;
-    if (!ctx)
-        return convi_fail_null("the context");
-    conv_status status = convi_struct_read("conv_plan_options", options, known, sizeof *known);
+    conv_status status = convi_begin_creation(ctx, plan, "plan");
     if (status == CONV_OK)
-        status = convi_precision_check(known->precision);
-    if (status != CONV_OK)
-        return status;
-    if (known->reserved != 0)
-        return convi_fail(CONV_ERR_ARGUMENT, "conv_plan_options.reserved is %d, but must be 0",
-                          known->reserved);
-    return CONV_OK;
+        status = convi_struct_read("conv_plan_options", options, known, sizeof *known);
+    if (status == CONV_OK)
+        status = convi_options_check("conv_plan_options", known->precision, known->reserved);
+    return status;
 }
 
 conv_status conv_plan_create(conv_context *ctx, const conv_desc *desc, const conv_tensor *input,
@@ -206,24 +198,14 @@ static conv_status launch(conv_plan *plan, convi_operands *operands,
                           const conv_run_options *options)
 {
     const convi_op *op = plan->op;
-    if (options->workspace && options->workspace_size < op->workspace_bytes)
-        return convi_fail(CONV_ERR_ARGUMENT, "the workspace has %zu bytes, but the plan needs %zu",
-                          options->workspace_size, op->workspace_bytes);
-    if (!plan->scratch)
-        return op->run(op, operands);
-    if (options->workspace) {
-        const conv_status status =
-            convi_workspace_locate(plan->ctx, options, op->workspace_bytes, &operands->workspace);
-        return status == CONV_OK ? op->run(op, operands) : status;
-    }
-
-    conv_status status =
-        convi_scratch_acquire(plan->scratch, operands->queue, &operands->workspace);
-    if (status != CONV_OK)
-        return status;
-    status = op->run(op, operands);
-    const conv_status released = convi_scratch_release(plan->scratch, operands->queue);
-    return status == CONV_OK ? released : status;
+    const bool uses_callers = options->workspace && op->workspace_bytes > 0;
+    convi_scratch *own = uses_callers ? NULL : plan->scratch;
+    const conv_status status =
+        uses_callers
+            ? convi_workspace_locate(plan->ctx, options, op->workspace_bytes, &operands->workspace)
+            : convi_scratch_acquire(own, operands->queue, &operands->workspace);
+    return status == CONV_OK ? convi_scratch_release(own, operands->queue, op->run(op, operands))
+                             : status;
 }
 
 conv_status conv_plan_run_residual(conv_plan *plan, const conv_tensor *input,

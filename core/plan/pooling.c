@@ -1,25 +1,11 @@
 /* Checks a pooling against its tensors. */
 #include "plan/problem.h"
 
-#include "base/arith.h"
 #include "base/error.h"
 #include "plan/axis.h"
 
-static conv_status read_axes(const conv_pool_desc *desc, convi_problem *p)
-{
-    const int64_t height = desc->height == CONV_POOL_GLOBAL ? p->in.h : desc->height;
-    const int64_t width = desc->width == CONV_POOL_GLOBAL ? p->in.w : desc->width;
-    const convi_axis_request y = convi_vertical(&desc->window, desc->padding, p->in.h, height);
-    const convi_axis_request x = convi_horizontal(&desc->window, desc->padding, p->in.w, width);
-    const conv_status status =
-        convi_axis_read_pooled(&y, desc->ceil_mode, &p->y, &p->pooling.pad_bottom, &p->out.h);
-    if (status != CONV_OK)
-        return status;
-    return convi_axis_read_pooled(&x, desc->ceil_mode, &p->x, &p->pooling.pad_right, &p->out.w);
-}
-
-static conv_status read_geometry(const conv_pool_desc *given, const conv_tensor *input,
-                                 convi_problem *p)
+conv_status convi_pooling_geometry(const conv_pool_desc *given, const conv_tensor *input,
+                                   convi_problem *p)
 {
     if (!given)
         return convi_fail_null("the description");
@@ -40,15 +26,18 @@ static conv_status read_geometry(const conv_pool_desc *given, const conv_tensor 
     status = convi_layout_read("the input", input, &p->in);
     p->out.n = p->in.n;
     p->groups = p->out.c = p->in.c;
+    const convi_window_desc window = {
+        desc.window, desc.padding, desc.height == CONV_POOL_GLOBAL ? p->in.h : desc.height,
+        desc.width == CONV_POOL_GLOBAL ? p->in.w : desc.width, .ceil_mode = desc.ceil_mode};
     if (status == CONV_OK)
-        status = read_axes(&desc, p);
+        status = convi_axes_read(&window, p);
     return status == CONV_OK ? convi_missing_read(desc.missing, desc.missing_value, p) : status;
 }
 
 conv_status convi_pooling_read(const conv_pool_desc *desc, const conv_tensor *input,
                                const conv_tensor *output, convi_problem *problem)
 {
-    const conv_status status = read_geometry(desc, input, problem);
+    const conv_status status = convi_pooling_geometry(desc, input, problem);
     return status == CONV_OK ? convi_problem_read_output(output, problem) : status;
 }
 
@@ -56,6 +45,6 @@ conv_status conv_pool_desc_output_size(const conv_pool_desc *desc, const conv_te
                                        int64_t size[4])
 {
     convi_problem problem;
-    const conv_status status = read_geometry(desc, input, &problem);
+    const conv_status status = convi_pooling_geometry(desc, input, &problem);
     return status == CONV_OK ? convi_problem_output_size(&problem, size) : status;
 }

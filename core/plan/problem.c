@@ -1,8 +1,8 @@
 /* Checks a convolution against its tensors. Past this point its sizes cannot overflow. */
 #include "plan/problem.h"
 
-#include "base/caps.h"
 #include "base/error.h"
+#include "base/input_limits.h"
 #include "plan/axis.h"
 
 #include <inttypes.h>
@@ -114,21 +114,6 @@ static conv_status check_settings(const conv_desc *desc)
     return CONV_OK;
 }
 
-static conv_status read_axes(const conv_desc *desc, const convi_layout *kernel, convi_problem *p)
-{
-    const convi_axis_request y = convi_vertical(&desc->window, desc->padding, p->in.h, kernel->h);
-    const convi_axis_request x = convi_horizontal(&desc->window, desc->padding, p->in.w, kernel->w);
-    if (desc->transposed) {
-        const conv_status status =
-            convi_axis_read_transposed(&y, desc->output_pad_y, &p->y, &p->out.h);
-        return status == CONV_OK
-                   ? convi_axis_read_transposed(&x, desc->output_pad_x, &p->x, &p->out.w)
-                   : status;
-    }
-    const conv_status status = convi_axis_read(&y, &p->y, &p->out.h);
-    return status == CONV_OK ? convi_axis_read(&x, &p->x, &p->out.w) : status;
-}
-
 static conv_status check_limits(const conv_desc *desc, const convi_problem *p)
 {
     const double height = (double)p->y.taps, width = (double)p->x.taps;
@@ -143,8 +128,8 @@ static conv_status check_limits(const conv_desc *desc, const convi_problem *p)
     return CONV_OK;
 }
 
-/* Fills all that follows from the description and the input, the output's sizes included. */
-static conv_status read_geometry(const conv_desc *desc, const conv_tensor *input, convi_problem *p)
+conv_status convi_convolution_geometry(const conv_desc *desc, const conv_tensor *input,
+                                       convi_problem *p)
 {
     *p = (convi_problem){.kind = desc->transposed ? CONVI_TRANSPOSED : CONVI_CONVOLUTION,
                          .border = desc->border,
@@ -170,7 +155,9 @@ static conv_status read_geometry(const conv_desc *desc, const conv_tensor *input
     p->groups = (ptrdiff_t)groups;
     p->out.n = p->in.n;
     p->out.c = kernel.n;
-    status = read_axes(desc, &kernel, p);
+    const convi_window_desc window = {desc->window, desc->padding,      kernel.h,
+                                      kernel.w,     desc->output_pad_y, desc->output_pad_x};
+    status = convi_axes_read(&window, p);
     return status == CONV_OK ? check_limits(desc, p) : status;
 }
 
@@ -213,7 +200,7 @@ conv_status convi_desc_read(const conv_desc *given, conv_desc *desc)
 conv_status convi_problem_read(const conv_desc *desc, const conv_tensor *input,
                                const conv_tensor *output, convi_problem *problem)
 {
-    conv_status status = read_geometry(desc, input, problem);
+    conv_status status = convi_convolution_geometry(desc, input, problem);
     if (status == CONV_OK)
         status = convi_problem_read_output(output, problem);
     problem->epilogue.has_residual = desc->residual.rank != 0;
@@ -231,13 +218,15 @@ conv_status conv_desc_output_size(const conv_desc *desc, const conv_tensor *inpu
     convi_problem problem;
     conv_status status = convi_desc_read(desc, &known);
     if (status == CONV_OK)
-        status = read_geometry(&known, input, &problem);
+        status = convi_convolution_geometry(&known, input, &problem);
     return status == CONV_OK ? convi_problem_output_size(&problem, size) : status;
 }
 
-conv_status convi_precision_check(conv_precision precision)
+conv_status convi_options_check(const char *name, conv_precision precision, int reserved)
 {
     if (precision != CONV_PRECISION_F32 && precision != CONV_PRECISION_TF32)
         return convi_fail(CONV_ERR_ARGUMENT, "%d is not a precision", (int)precision);
+    if (reserved != 0)
+        return convi_fail(CONV_ERR_ARGUMENT, "%s.reserved is %d, but must be 0", name, reserved);
     return CONV_OK;
 }

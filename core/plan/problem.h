@@ -6,7 +6,7 @@
 
 #include <conv/pool.h>
 
-/* Copies a caller's description, of any release's size. The next two functions take that copy. */
+/* Copies a caller's description, of any release's size. The other functions take that copy. */
 conv_status convi_desc_read(const conv_desc *given, conv_desc *desc);
 
 /* Checks a convolution, and fills all of `problem` but the weights and the bias. */
@@ -20,6 +20,13 @@ conv_status convi_problem_load_weights(const conv_context *ctx, const conv_desc 
 conv_status convi_pooling_read(const conv_pool_desc *desc, const conv_tensor *input,
                                const conv_tensor *output, convi_problem *problem);
 
+/* The first half of either check: fills what follows from the input, the output's sizes included.
+ */
+conv_status convi_convolution_geometry(const conv_desc *desc, const conv_tensor *input,
+                                       convi_problem *p);
+conv_status convi_pooling_geometry(const conv_pool_desc *desc, const conv_tensor *input,
+                                   convi_problem *p);
+
 /* For a problem whose `out` has only its sizes: checks the output against them, and takes it. */
 conv_status convi_problem_read_output(const conv_tensor *output, convi_problem *problem);
 conv_status convi_problem_output_size(const convi_problem *problem, int64_t size[4]);
@@ -30,6 +37,7 @@ conv_status convi_missing_read(conv_missing missing, float value, convi_problem 
 /* Chooses `problem->missing.method` by the signs of the weights, once those are loaded. */
 conv_status convi_missing_choose_method(convi_problem *problem);
 
-conv_status convi_precision_check(conv_precision precision);
+/* Checks the fields that the options of plans and of nets share. `name` is the struct's. */
+conv_status convi_options_check(const char *name, conv_precision precision, int reserved);
 
 #endif

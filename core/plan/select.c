@@ -1,6 +1,4 @@
 /* Turns a problem into an operation: lowers it, or picks one of the device's algorithms for it. */
-#include "plan/select.h"
-
 #include "backend/accuracy.h"
 #include "backend/context.h"
 #include "base/error.h"
@@ -35,8 +33,8 @@ const char *conv_context_algorithm(const conv_context *ctx, int index)
     return algorithm ? algorithm->name : NULL;
 }
 
-/* Returns NULL, with the message set, if the device has none of this name. */
-static const convi_algorithm *find(const conv_context *ctx, const char *name, convi_kind *kind)
+const convi_algorithm *convi_algorithm_find(const conv_context *ctx, const char *name,
+                                            convi_kind *kind)
 {
     const convi_algorithm *algorithm;
     for (int i = 0; (algorithm = algorithm_at(ctx, i, kind)); i++)
@@ -46,14 +44,6 @@ static const convi_algorithm *find(const conv_context *ctx, const char *name, co
     for (int i = 0; (algorithm = algorithm_at(ctx, i, kind)); i++)
         convi_set_message("%s%s %s", conv_last_error(), i > 0 ? "," : "", algorithm->name);
     return NULL;
-}
-
-conv_status convi_algorithm_find(const conv_context *ctx, const char *name, const char **found)
-{
-    convi_kind kind;
-    const convi_algorithm *algorithm = find(ctx, name, &kind);
-    *found = algorithm ? algorithm->name : NULL;
-    return algorithm ? CONV_OK : CONV_ERR_UNSUPPORTED;
 }
 
 typedef struct request {
@@ -144,7 +134,7 @@ conv_status convi_op_create(const conv_context *ctx, const convi_problem *proble
     if (!ctx->device->algorithms[kind])
         return convi_fail(CONV_ERR_UNSUPPORTED, "the %s back end has no algorithm for %s",
                           ctx->backend, KIND_NAMES[kind]);
-    if (algorithm && !find(ctx, algorithm, &kind))
+    if (algorithm && !convi_algorithm_find(ctx, algorithm, &kind))
         return CONV_ERR_UNSUPPORTED;
     if (kind != problem->kind)
         return convi_fail(CONV_ERR_UNSUPPORTED, "the %s algorithm does not apply: it is for %s",

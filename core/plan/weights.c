@@ -15,11 +15,9 @@ static ptrdiff_t transposed_plane(const convi_layout *weights, ptrdiff_t groups,
 static conv_status pack(const char *name, const conv_tensor *tensor, bool flip,
                         ptrdiff_t transposed_groups, float *packed)
 {
-    convi_layout l;
+    const convi_layout l = convi_layout_of(tensor);
     convi_address address;
-    conv_status status = convi_layout_read(name, tensor, &l);
-    if (status == CONV_OK)
-        status = convi_address_read(name, tensor, &address);
+    const conv_status status = convi_address_read(name, tensor, &address);
     if (status != CONV_OK)
         return status;
 

@@ -7,7 +7,6 @@ conv_library_part(conv_runtime
   capture.c
   copy.c
   executor.c
-  job.c
   packed.c
   parallel.c
   scratch.c

@@ -26,6 +26,9 @@ conv_status convi_tensor_locate(const conv_context *ctx, const char *name, convi
 conv_status convi_workspace_locate(const conv_context *ctx, const conv_run_options *options,
                                    size_t bytes, convi_address *address)
 {
+    if (options->workspace_size < bytes)
+        return convi_fail(CONV_ERR_ARGUMENT, "the workspace has %zu bytes, but the run needs %zu",
+                          options->workspace_size, bytes);
     *address = (convi_address){options->workspace, (ptrdiff_t)options->workspace_offset};
     if (!has_handles(ctx, CONV_DEVICE))
         return CONV_OK;

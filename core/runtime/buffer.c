@@ -11,14 +11,6 @@ struct conv_buffer {
     size_t bytes;
 };
 
-static conv_status check_request(const conv_context *ctx, conv_buffer **buffer)
-{
-    if (!buffer)
-        return convi_fail_null("the pointer to the buffer");
-    *buffer = NULL;
-    return ctx ? CONV_OK : convi_fail_null("the context");
-}
-
 /* Allocates or locks the memory that `wanted` describes. */
 static conv_status make_buffer(conv_buffer wanted, conv_buffer **buffer)
 {
@@ -47,7 +39,7 @@ static conv_status make_buffer(conv_buffer wanted, conv_buffer **buffer)
 conv_status conv_buffer_create(conv_context *ctx, conv_buffer_kind kind, size_t bytes,
                                conv_buffer **buffer)
 {
-    const conv_status status = check_request(ctx, buffer);
+    const conv_status status = convi_begin_creation(ctx, buffer, "buffer");
     if (status != CONV_OK)
         return status;
     return make_buffer((conv_buffer){.ctx = ctx, .kind = kind, .bytes = bytes}, buffer);
@@ -55,7 +47,7 @@ conv_status conv_buffer_create(conv_context *ctx, conv_buffer_kind kind, size_t 
 
 conv_status conv_buffer_lock(conv_context *ctx, void *memory, size_t bytes, conv_buffer **buffer)
 {
-    const conv_status status = check_request(ctx, buffer);
+    const conv_status status = convi_begin_creation(ctx, buffer, "buffer");
     if (status != CONV_OK)
         return status;
     if (!memory)
@@ -81,7 +73,7 @@ conv_status conv_buffer_create_like(conv_context *ctx, conv_buffer_kind kind, co
                                     const conv_tensor *like, conv_tensor *view,
                                     conv_buffer **buffer)
 {
-    conv_status status = check_request(ctx, buffer);
+    conv_status status = convi_begin_creation(ctx, buffer, "buffer");
     if (status != CONV_OK)
         return status;
     if (!like || !view)

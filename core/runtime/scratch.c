@@ -85,15 +85,15 @@ bool convi_scratch_serves_graphs(const convi_scratch *scratch)
     return convi_captures_are_alive(scratch->ctx, scratch->captures);
 }
 
-conv_status convi_scratch_release(convi_scratch *scratch, void *queue)
+conv_status convi_scratch_release(convi_scratch *scratch, void *queue, conv_status status)
 {
     if (!scratch)
-        return CONV_OK;
-    conv_status status = CONV_OK;
-    if (scratch->ordered)
-        status = scratch->ctx->device->gpu->event_record(scratch->ctx, scratch->event, queue);
+        return status;
+    const conv_context *ctx = scratch->ctx;
+    const conv_status recorded =
+        scratch->ordered ? ctx->device->gpu->event_record(ctx, scratch->event, queue) : CONV_OK;
     convi_mutex_unlock(&scratch->mutex);
-    return status;
+    return status != CONV_OK ? status : recorded;
 }
 
 conv_status convi_scratch_wait(const conv_context *ctx, convi_scratch *scratch)
@@ -101,7 +101,7 @@ conv_status convi_scratch_wait(const conv_context *ctx, convi_scratch *scratch)
     convi_address unused;
     conv_status status = convi_scratch_acquire(scratch, NULL, &unused);
     if (status == CONV_OK)
-        status = convi_scratch_release(scratch, NULL);
+        status = convi_scratch_release(scratch, NULL, status);
     return convi_queue_finish(ctx, NULL, status);
 }
 

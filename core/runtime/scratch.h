@@ -15,10 +15,11 @@ conv_status convi_scratch_create(const conv_context *ctx, size_t bytes, convi_sc
 
 /*
  * The work that is queued between these two calls follows that of the previous borrower. Captured
- * work gets other memory instead, as capture.h says. Release only after a successful acquire.
+ * work gets other memory instead, as capture.h says. Release only after a successful acquire. It
+ * takes the status of that work, and returns the first failure.
  */
 conv_status convi_scratch_acquire(convi_scratch *scratch, void *queue, convi_address *at);
-conv_status convi_scratch_release(convi_scratch *scratch, void *queue);
+conv_status convi_scratch_release(convi_scratch *scratch, void *queue, conv_status status);
 
 /* Returns when the last borrower's work is complete. */
 conv_status convi_scratch_wait(const conv_context *ctx, convi_scratch *scratch);

@@ -33,12 +33,6 @@ typedef struct stage {
     bool is_download_staged;
 } stage;
 
-/* The state that runs change. */
-typedef struct pipeline {
-    convi_mutex mutex;
-    stage stage[STAGES];
-} pipeline;
-
 typedef struct staged_op {
     convi_op op;
     const conv_context *ctx;
@@ -48,7 +42,9 @@ typedef struct staged_op {
     convi_strips strips;
     strip_op strip_op[CONVI_STRIP_SHAPES];
     int stages;
-    pipeline *pipeline;
+    /* Runs change the stages, so the mutex lets in one at a time. */
+    convi_mutex mutex;
+    stage stage[STAGES];
 } staged_op;
 
 static int count_tensors(const staged_op *self)
@@ -164,9 +160,9 @@ static conv_status finish_strip(const staged_op *self, stage *current, conv_stat
     return status;
 }
 
-static conv_status run_strips(const staged_op *self, const convi_address *at)
+static conv_status run_strips(staged_op *self, const convi_address *at)
 {
-    stage *stages = self->pipeline->stage;
+    stage *stages = self->stage;
     conv_status status = CONV_OK;
     ptrdiff_t started = 0;
     while (started < self->strips.count && status == CONV_OK) {
@@ -183,7 +179,7 @@ static conv_status run_strips(const staged_op *self, const convi_address *at)
 
 static conv_status run(const convi_op *op, const convi_operands *operands)
 {
-    const staged_op *self = (const staged_op *)op;
+    staged_op *self = (staged_op *)(uintptr_t)op;
     const conv_context *ctx = self->ctx;
     if (ctx->device->gpu->is_capturing(ctx, operands->queue))
         return convi_fail(CONV_ERR_UNSUPPORTED,
@@ -199,9 +195,9 @@ static conv_status run(const convi_op *op, const convi_operands *operands)
     if (status != CONV_OK)
         return status;
 
-    convi_mutex_lock(&self->pipeline->mutex);
+    convi_mutex_lock(&self->mutex);
     status = run_strips(self, (convi_address[]){operands->in, operands->out, operands->residual});
-    convi_mutex_unlock(&self->pipeline->mutex);
+    convi_mutex_unlock(&self->mutex);
     return status;
 }
 
@@ -210,7 +206,7 @@ static void destroy(convi_op *op)
     staged_op *self = (staged_op *)op;
     const conv_context *ctx = self->ctx;
     for (int i = 0; i < self->stages; i++) {
-        stage *current = &self->pipeline->stage[i];
+        stage *current = &self->stage[i];
         if (current->queue)
             ctx->device->gpu->queue_destroy(ctx, current->queue);
         convi_block_release(ctx, &current->workspace);
@@ -221,8 +217,7 @@ static void destroy(convi_op *op)
     }
     for (int i = 0; i < CONVI_STRIP_SHAPES; i++)
         convi_op_destroy(self->strip_op[i].op);
-    convi_mutex_destroy(&self->pipeline->mutex);
-    convi_free(ctx, self->pipeline);
+    convi_mutex_destroy(&self->mutex);
     convi_free(ctx, self);
 }
 
@@ -288,7 +283,7 @@ static conv_status prepare(staged_op *self, const convi_problem *problem, const 
     }
     conv_status status = CONV_OK;
     for (int i = 0; i < self->stages && status == CONV_OK; i++)
-        status = prepare_stage(self, &self->pipeline->stage[i]);
+        status = prepare_stage(self, &self->stage[i]);
     return status;
 }
 
@@ -307,13 +302,8 @@ conv_status convi_staged_create(const conv_context *ctx, const convi_problem *pr
 {
     *op = NULL;
     staged_op *self = convi_allocate(ctx, 1, sizeof *self);
-    pipeline *stages = convi_allocate_zeroed(ctx, 1, sizeof *stages);
-    if (!self || !stages) {
-        convi_free(ctx, self);
-        convi_free(ctx, stages);
+    if (!self)
         return CONV_ERR_MEMORY;
-    }
-    convi_mutex_init(&stages->mutex);
     const convi_strips strips = cut_strips(ctx, problem);
     *self = (staged_op){.op = {.run = run, .destroy = destroy},
                         .ctx = ctx,
@@ -321,8 +311,8 @@ conv_status convi_staged_create(const conv_context *ctx, const convi_problem *pr
                         .has_residual = problem->epilogue.has_residual,
                         .border = problem->border,
                         .strips = strips,
-                        .stages = (int)convi_min(strips.count, STAGES),
-                        .pipeline = stages};
+                        .stages = (int)convi_min(strips.count, STAGES)};
+    convi_mutex_init(&self->mutex);
 
     const conv_status status = prepare(self, problem, algorithm);
     if (status == CONV_OK)

@@ -12,17 +12,12 @@ struct conv_stream {
 
 conv_status conv_stream_wrap(conv_context *ctx, void *native, conv_stream **stream)
 {
-    if (!stream)
-        return convi_fail_null("the pointer to the stream");
-    *stream = NULL;
-    if (!ctx)
-        return convi_fail_null("the context");
-    if (native && !ctx->device->gpu)
+    conv_status status = convi_begin_creation(ctx, stream, "stream");
+    if (status == CONV_OK && native && !ctx->device->gpu)
         return convi_fail(CONV_ERR_ARGUMENT, "back end %s cannot wrap a GPU's stream",
                           ctx->backend);
-    const conv_status status = native && ctx->device->gpu->queue_check
-                                   ? ctx->device->gpu->queue_check(ctx, native)
-                                   : CONV_OK;
+    if (status == CONV_OK && native && ctx->device->gpu->queue_check)
+        status = ctx->device->gpu->queue_check(ctx, native);
     if (status != CONV_OK)
         return status;
 

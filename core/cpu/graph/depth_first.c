@@ -25,8 +25,7 @@ enum {
 };
 
 typedef struct stage {
-    convi_op
-        *rotations[MAX_TAPS]; /* One for each rotation of the weights. A pooling has only one. */
+    convi_op *rotations[MAX_TAPS]; /* One for each rotation of the weights; one for a pooling. */
     convi_axis y;
     ptrdiff_t height; /* Of the input. */
     float padding;
@@ -184,7 +183,7 @@ static convi_layout packed_rows(ptrdiff_t channels, ptrdiff_t rows, ptrdiff_t wi
 static conv_status prepare_rotations(fused_op *c, stage *s, convi_problem row)
 {
     const ptrdiff_t count = row.out.c * row.filter_stride, window = row.y.taps * row.x.taps;
-    if (row.kind == CONVI_POOLING || row.y.taps == 1)
+    if (!convi_has_weights(&row) || row.y.taps == 1)
         return convi_op_create(&c->serial, &row, NULL, s->rotations);
     const float *given = row.weights;
     float *rotated = convi_allocate(c->ctx, count, sizeof *rotated);
@@ -213,7 +212,7 @@ static conv_status prepare_stage(fused_op *c, int layer, const convi_problem *p)
     stage *s = &c->stages[layer];
     *s = (stage){.y = p->y,
                  .height = p->in.h,
-                 .padding = p->kind == CONVI_POOLING ? -INFINITY : 0,
+                 .padding = convi_is_max_pooling(p) ? -INFINITY : 0,
                  .buffer_offset = c->buffer_floats,
                  .row_stride = row.in.h_stride,
                  .left = p->x.pad * p->in.c,
@@ -221,12 +220,6 @@ static conv_status prepare_stage(fused_op *c, int layer, const convi_problem *p)
     if (layer > 0 || !c->reads_in_place)
         c->buffer_floats += s->y.taps * s->row_stride;
     return prepare_rotations(c, s, row);
-}
-
-static double seconds_of(const conv_context *ctx, const convi_problem *p)
-{
-    const ptrdiff_t taps = p->kind == CONVI_POOLING ? p->y.taps * p->x.taps : p->filter_stride;
-    return convi_cpu_seconds(ctx->kernels, (double)convi_element_count(&p->out) * (double)taps);
 }
 
 conv_status convi_cpu_depth_first(const conv_context *ctx, const convi_problem *const *layers,
@@ -241,7 +234,7 @@ conv_status convi_cpu_depth_first(const conv_context *ctx, const convi_problem *
     c->serial.threads = 1;
     c->reads_in_place = first->y.taps == 1 && !is_padded(first);
 
-    double seconds = 0;
+    double products = 0;
     size_t workspace = 0;
     for (int i = 0; i < count; i++) {
         const conv_status status = prepare_stage(c, i, layers[i]);
@@ -251,10 +244,10 @@ conv_status convi_cpu_depth_first(const conv_context *ctx, const convi_problem *
         }
         for (int rotation = 0; rotation < MAX_TAPS && c->stages[i].rotations[rotation]; rotation++)
             workspace = convi_max(workspace, c->stages[i].rotations[rotation]->workspace_bytes);
-        seconds += seconds_of(ctx, layers[i]);
+        products += (double)convi_element_count(&layers[i]->out) * convi_filter_taps(layers[i]);
     }
     c->worker_bytes = convi_round_up(c->buffer_floats * sizeof(float) + workspace, CONVI_ALIGNMENT);
-    c->workers = convi_workers_for(ctx, seconds, 0, 0);
+    c->workers = convi_workers_for(ctx, convi_cpu_seconds(ctx->kernels, products), 0, 0);
     c->op.workspace_bytes = c->workers * (size_t)c->worker_bytes + CONVI_ALIGNMENT;
     *op = &c->op;
     return CONV_OK;
@@ -288,7 +281,7 @@ static bool is_profitable(const convi_problem *before, const convi_problem *p)
     if (!before) /* A first layer's line buffer costs an extra copy of the input. */
         return is_thin;
     return (is_thin || p->kind == CONVI_POOLING || p->groups == p->in.c) &&
-           before->kind != CONVI_POOLING && convi_packed_bytes(&p->in) >= MIN_VALUE_BYTES;
+           before->kind == CONVI_CONVOLUTION && convi_packed_bytes(&p->in) >= MIN_VALUE_BYTES;
 }
 
 /* The thread count must play no part, since rotating the weights changes the order of a sum. */

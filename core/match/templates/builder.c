@@ -1,6 +1,6 @@
 /* Checks a caller's template and mask, and packs them as f32 planes with their statistics. */
-#include "base/caps.h"
 #include "base/error.h"
+#include "base/input_limits.h"
 #include "match/matcher.h"
 
 #include <stdio.h>

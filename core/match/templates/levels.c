@@ -2,8 +2,8 @@
  * Prepares a search over angles: each template's pyramid, its angle step, the threshold at each
  * level, and its rotated copies at the top level.
  */
-#include "base/caps.h"
 #include "base/error.h"
+#include "base/input_limits.h"
 #include "match/search/pose_search.h"
 
 /* The other methods start at the level at which ZNCC would start with this threshold. */

@@ -1,9 +1,9 @@
 /* Builds the graph: copies the caller's values and nodes, and links them by name. */
 #include "net/graph/graph.h"
 
-#include "base/caps.h"
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/input_limits.h"
 #include "runtime/strided.h"
 
 #include <inttypes.h>

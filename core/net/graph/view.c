@@ -2,10 +2,8 @@
 #include "net/graph/view.h"
 
 #include "base/arith.h"
-#include "base/error.h"
 #include "runtime/strided.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
 convi_shape_text convi_view_format(const convi_view *shape)
@@ -249,48 +247,24 @@ convi_loops convi_view_loops(const convi_view *in, int input_count, const convi_
     return loops;
 }
 
-static conv_status read_strides(const char *name, const conv_tensor *tensor, convi_view *view)
+convi_view convi_view_of(const conv_tensor *tensor)
 {
-    const int64_t element = conv_type_size(tensor->type);
-    int64_t extent = 0;
-    for (int axis = 0; axis < view->rank; axis++) {
-        const int64_t size = tensor->size[axis], stride = size > 1 ? tensor->stride[axis] : 0;
-        int64_t span;
-        if (stride % element != 0)
-            return convi_fail(CONV_ERR_ARGUMENT,
-                              "%s has a stride of %" PRId64 " bytes along axis %d, which is no "
-                              "multiple of its %" PRId64 "-byte elements",
-                              name, stride, axis, element);
-        if (__builtin_mul_overflow(stride, stride < 0 ? -size : size, &span) ||
-            __builtin_add_overflow(extent, span, &extent) || extent > PTRDIFF_MAX / 2)
-            return convi_fail(CONV_ERR_ARGUMENT, "the strides of %s overflow at axis %d", name,
-                              axis);
-        view->stride[axis] = (ptrdiff_t)(stride / element);
+    convi_view view = {.rank = (int)tensor->rank};
+    for (int axis = 0; axis < view.rank; axis++) {
+        view.size[axis] = (ptrdiff_t)tensor->size[axis];
+        view.stride[axis] = convi_element_stride(tensor, axis);
     }
-    return CONV_OK;
+    return view;
 }
 
 conv_status convi_view_read(const char *name, const conv_tensor *tensor, convi_view *view)
 {
-    if (!tensor)
-        return convi_fail_null(name);
-    if (conv_type_size(tensor->type) == 0)
-        return convi_fail(CONV_ERR_ARGUMENT, "%s has the unknown type %d", name, (int)tensor->type);
-    if (tensor->memory != CONV_HOST && tensor->memory != CONV_DEVICE)
-        return convi_fail(CONV_ERR_ARGUMENT, "%s has the unknown kind of memory %d", name,
-                          (int)tensor->memory);
-    if (tensor->rank < 0 || tensor->rank > CONV_MAX_RANK)
-        return convi_fail(CONV_ERR_ARGUMENT, "%s has rank %" PRId64 "; it must be 0 to %d", name,
-                          tensor->rank, CONV_MAX_RANK);
-    *view = (convi_view){0};
-    while (view->rank < tensor->rank) {
-        const int64_t size = tensor->size[view->rank];
-        view->size[view->rank++] = size < 0 || size > CONVI_MAX_ELEMENTS ? -1 : (ptrdiff_t)size;
-        if (!convi_view_fits(view))
-            return convi_fail(CONV_ERR_ARGUMENT, "the size of %s %s at axis %d, of size %" PRId64,
-                              name, size < 0 ? "is negative" : "overflows", view->rank - 1, size);
-    }
-    return read_strides(name, tensor, view);
+    /* The limit on the extent lets a stride be multiplied by its axis's size. */
+    static const convi_tensor_limits LIMITS = {0, CONV_MAX_RANK, 0, CONVI_MAX_ELEMENTS,
+                                               PTRDIFF_MAX / 2};
+    const conv_status status = convi_tensor_check(name, tensor, &LIMITS);
+    *view = status == CONV_OK ? convi_view_of(tensor) : (convi_view){0};
+    return status;
 }
 
 conv_tensor convi_view_tensor(const convi_view *view, conv_type type, const void *data)

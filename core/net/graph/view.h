@@ -75,7 +75,8 @@ bool convi_view_reshape(convi_view *view, const convi_view *shape);
 convi_loops convi_view_loops(const convi_view *in, int input_count, const convi_view *out,
                              int separate_axis, int *separate_loop);
 
-/* Converts a caller's tensor, and checks all but its data pointer. `name` is for messages. */
+/* The sizes and strides of a tensor. The second function checks them, as convi_tensor_check(). */
+convi_view convi_view_of(const conv_tensor *tensor);
 conv_status convi_view_read(const char *name, const conv_tensor *tensor, convi_view *view);
 conv_tensor convi_view_tensor(const convi_view *view, conv_type type, const void *data);
 

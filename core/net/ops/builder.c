@@ -2,7 +2,7 @@
 #include "net/ops/builder.h"
 
 #include "base/arith.h"
-#include "base/caps.h"
+#include "base/input_limits.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -84,9 +84,7 @@ static convi_view constant_of_doubles(convi_builder *b, convi_view packed, doubl
 
 convi_view convi_constant(convi_builder *b, const conv_tensor *tensor)
 {
-    convi_view shape = {.rank = (int)tensor->rank};
-    for (int axis = 0; axis < shape.rank; axis++)
-        shape.size[axis] = (ptrdiff_t)tensor->size[axis];
+    const convi_view shape = convi_view_of(tensor);
     b->budget += CONVI_PLANNING_BYTES_PER_ELEMENT * (double)convi_view_count(&shape);
     if (tensor->type == CONV_F64)
         return constant_of_doubles(b, convi_view_packed(shape), tensor->data);

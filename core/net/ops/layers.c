@@ -119,37 +119,35 @@ static conv_tensor tensor_of(const convi_view *view)
     return convi_view_tensor(view, view->buffer->type, view->buffer->host);
 }
 
-static convi_view new_image(convi_builder *b, const int64_t *size)
+/* Emits a layer whose problem has its geometry. */
+static convi_view emit_layer(convi_builder *b, convi_view x, const convi_layer *layer)
 {
-    const convi_view shape = {
-        .rank = 4,
-        .size = {(ptrdiff_t)size[0], (ptrdiff_t)size[1], (ptrdiff_t)size[2], (ptrdiff_t)size[3]}};
-    return convi_new_value(b, shape, NULL, CONV_F32, false);
+    const convi_layout *out = &layer->problem.out;
+    const convi_view shape = {.rank = 4, .size = {out->n, out->c, out->h, out->w}};
+    convi_view y = convi_new_value(b, shape, NULL, CONV_F32, false);
+    convi_step step = convi_step_of(CONVI_STEP_LAYER, &x, 1, &y);
+    step.layer = *layer;
+    return convi_emit(b, step);
 }
 
 static convi_view convolve(convi_builder *b, convi_view x, const conv_desc *desc)
 {
     x = layer_input(b, x);
     const conv_tensor in = tensor_of(&x);
-    int64_t size[4] = {0};
+    convi_layer layer = {0};
+    convi_problem *p = &layer.problem;
     if (!convi_failed(b))
-        convi_set_status(b, conv_desc_output_size(desc, &in, size));
-    convi_view y = new_image(b, size);
-    const conv_tensor out = tensor_of(&y);
-    convi_step step = convi_step_of(CONVI_STEP_LAYER, &x, 1, &y);
-    convi_problem *p = &step.layer.problem;
-    if (!convi_failed(b))
-        convi_set_status(b, convi_problem_read(desc, &in, &out, p));
+        convi_set_status(b, convi_convolution_geometry(desc, &in, p));
     /* A transposed convolution has an operation for each phase, of about this size plus weights. */
     enum { PHASE_BYTES = 1000 };
     const double phases = desc->transposed ? (double)p->y.stride * (double)p->x.stride : 0;
-    if (convi_failed(b) || !convi_charge(b, sizeof(float) * (double)size[1] * convi_filter_taps(p) +
-                                                PHASE_BYTES * phases))
-        return y;
-    convi_set_status(b,
-                     convi_problem_load_weights(b->program->ctx, desc, p, &step.layer.parameters));
+    if (convi_failed(b) ||
+        !convi_charge(b, sizeof(float) * (double)p->out.c * convi_filter_taps(p) +
+                             PHASE_BYTES * phases))
+        return convi_set_status(b, CONV_OK);
+    convi_set_status(b, convi_problem_load_weights(b->program->ctx, desc, p, &layer.parameters));
     p->filter_stride = (ptrdiff_t)convi_filter_taps(p);
-    return convi_emit(b, step);
+    return emit_layer(b, x, &layer);
 }
 
 /* Fills in the weights, the bias and the groups, and returns the window. */
@@ -250,15 +248,10 @@ static convi_view pool(convi_builder *b, convi_view x, const conv_pool_desc *des
 {
     x = layer_input(b, x);
     const conv_tensor in = tensor_of(&x);
-    int64_t size[4] = {0};
+    convi_layer layer = {0};
     if (!convi_failed(b))
-        convi_set_status(b, conv_pool_desc_output_size(desc, &in, size));
-    convi_view y = new_image(b, size);
-    const conv_tensor out = tensor_of(&y);
-    convi_step step = convi_step_of(CONVI_STEP_LAYER, &x, 1, &y);
-    if (!convi_failed(b))
-        convi_set_status(b, convi_pooling_read(desc, &in, &out, &step.layer.problem));
-    return convi_emit(b, step);
+        convi_set_status(b, convi_pooling_geometry(desc, &in, &layer.problem));
+    return emit_layer(b, x, &layer);
 }
 
 convi_view convi_op_pool(convi_builder *b)

@@ -46,15 +46,12 @@ void convi_program_destroy(convi_program *program)
     convi_free(ctx, program);
 }
 
-/* `kept` is a packed copy of an earlier tensor of this shape and type. */
+/* `kept` is a packed copy of an earlier tensor of this type, shape and strides. */
 static bool same_elements(const conv_tensor *tensor, const char *kept)
 {
     const ptrdiff_t bytes = (ptrdiff_t)conv_type_size(tensor->type);
-    convi_view view;
+    const convi_view view = convi_view_of(tensor), packed = convi_view_packed(view);
     convi_address at;
-    if (convi_view_read("", tensor, &view) != CONV_OK)
-        return false;
-    const convi_view packed = convi_view_packed(view);
     const ptrdiff_t count = convi_view_count(&view);
     const ptrdiff_t run = convi_view_same_strides(&view, &packed) ? count : 1;
     bool same = count == 0 || convi_address_read("", tensor, &at) == CONV_OK;

@@ -1,6 +1,6 @@
 /* Lowering: binds the inputs, calls each node's lowering function, and emits the outputs. */
 #include "base/arith.h"
-#include "base/caps.h"
+#include "base/input_limits.h"
 #include "net/ops/operators.h"
 #include "net/passes/passes.h"
 

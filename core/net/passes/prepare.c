@@ -9,13 +9,9 @@
 
 static convi_layout layout_of(const conv_context *ctx, const convi_view *view)
 {
-    const ptrdiff_t *size = view->size;
-    ptrdiff_t stride[4];
-    for (int axis = 0; axis < 4; axis++)
-        stride[axis] = size[axis] > 1 ? view->stride[axis] : 0;
-    return (convi_layout){
-        view->buffer->type, ctx->device->memory, size[0],   size[1],  size[2], size[3],
-        stride[0],          stride[1],           stride[2], stride[3]};
+    conv_tensor tensor = convi_view_tensor(view, view->buffer->type, NULL);
+    tensor.memory = ctx->device->memory;
+    return convi_layout_of(&tensor);
 }
 
 /* Updates a layer's problem from its operands, which the optimiser may have changed. */

@@ -102,24 +102,10 @@ conv_status convi_execute_with(convi_execution *run, convi_execution_body *work,
     status = load_inputs(run);
     if (status == CONV_OK)
         status = work(run, argument);
-    const conv_status released = convi_scratch_release(own, run->queue);
-    status = status == CONV_OK ? released : status;
+    status = convi_scratch_release(own, run->queue, status);
     p->is_queued |= !run->waits && !is_in_capture && own && p->ctx->device->gpu;
     return run->waits && status != CONV_OK ? convi_queue_finish(p->ctx, run->queue, status)
                                            : status;
-}
-
-/* Whether each stride exceeds the extent of all the smaller ones, so that no elements alias. */
-static bool has_distinct_elements(const convi_view *view)
-{
-    const convi_view sorted = convi_view_permute(*view, convi_view_order(view));
-    ptrdiff_t covered = 1;
-    for (int axis = sorted.rank; axis-- > 0;) {
-        if (sorted.size[axis] > 1 && convi_abs(sorted.stride[axis]) < covered)
-            return false;
-        covered += (sorted.size[axis] - 1) * convi_abs(sorted.stride[axis]);
-    }
-    return true;
 }
 
 static conv_status check_output(const convi_program *p, ptrdiff_t index, const conv_tensor *tensor)
@@ -141,7 +127,7 @@ static conv_status check_output(const convi_program *p, ptrdiff_t index, const c
         return convi_fail(CONV_ERR_ARGUMENT, "%s must be in host memory", name.text);
     if (convi_view_count(&view) == 0)
         return CONV_OK;
-    if (!has_distinct_elements(&view))
+    if (convi_overlaps_itself(tensor))
         return convi_fail(CONV_ERR_ARGUMENT, "the elements of %s overlap", name.text);
     return convi_tensor_locate(p->ctx, name.text, CONVI_COPIES, tensor, &at);
 }
@@ -151,8 +137,7 @@ static convi_copy output_copy(const convi_execution *run, ptrdiff_t index,
                               const conv_tensor *tensor)
 {
     const convi_view *value = run->program->outputs[index]->in;
-    convi_view view;
-    convi_view_read("", tensor, &view);
+    const convi_view view = convi_view_of(tensor);
     convi_copy copy =
         convi_view_copy(value, convi_buffer_address(value->buffer, run->arena), &view,
                         (convi_address){tensor->data, (ptrdiff_t)tensor->offset}, tensor->type);

@@ -1,6 +1,6 @@
 /* The work that a caller adds up for conv_backend_choose(). */
-#ifndef CONVI_RUNTIME_JOB_H
-#define CONVI_RUNTIME_JOB_H
+#ifndef CONVI_PLAN_JOB_H
+#define CONVI_PLAN_JOB_H
 
 #include <conv/backend.h>
 

@@ -1,6 +1,6 @@
 /* The fixed limits on a caller's input. docs/limits.md states them. */
-#ifndef CONVI_CAPS_H
-#define CONVI_CAPS_H
+#ifndef CONVI_BASE_INPUT_LIMITS_H
+#define CONVI_BASE_INPUT_LIMITS_H
 
 enum {
     CONVI_MAX_TAPS = 1 << 26,   /* Of a kernel's plane, or a template's; and of a column or row. */
