@@ -18,18 +18,6 @@ static Convi__Attribute__Kind kind_of(const Convi__Attribute *stored)
                                     : CONVI__ATTRIBUTE__KIND__UNDEFINED;
 }
 
-static conv_status read_tensor_attribute(convi_model *model, const Convi__Attribute *stored,
-                                         conv_attribute *out)
-{
-    if (!stored->tensor)
-        return convi_fail(CONV_ERR_ARGUMENT, "it holds no tensor");
-    void *view;
-    const conv_status status = convi_model_allocate(model, 1, sizeof(conv_tensor), &view);
-    out->kind = CONV_ATTRIBUTE_TENSOR;
-    out->tensor = view;
-    return status == CONV_OK ? convi_tensor_read(model, stored->tensor, view) : status;
-}
-
 static conv_status read_attribute(convi_model *model, const Convi__Attribute *stored,
                                   conv_attribute *out)
 {
@@ -51,9 +39,13 @@ static conv_status read_attribute(convi_model *model, const Convi__Attribute *st
     case CONVI__ATTRIBUTE__KIND__STRING:
         *out = (conv_attribute){stored->name, CONV_ATTRIBUTE_TEXT, .text = stored->text};
         break;
-    case CONVI__ATTRIBUTE__KIND__TENSOR:
-        *out = (conv_attribute){.name = stored->name};
-        return read_tensor_attribute(model, stored, out);
+    case CONVI__ATTRIBUTE__KIND__TENSOR: {
+        if (!stored->tensor)
+            return convi_fail(CONV_ERR_ARGUMENT, "it holds no tensor");
+        conv_tensor *view = convi_model_allocate(model, 1, sizeof *view);
+        *out = (conv_attribute){stored->name, CONV_ATTRIBUTE_TENSOR, .tensor = view};
+        return view ? convi_tensor_read(model, stored->tensor, view) : model->zone.status;
+    }
     default:
         *out = (conv_attribute){stored->name, CONV_ATTRIBUTE_OTHER};
     }
@@ -83,14 +75,12 @@ static conv_status declare_constant(const Convi__Node *stored, conv_net *net)
 
 static conv_status add_node(convi_model *model, const Convi__Node *stored, conv_net *net)
 {
-    void *memory;
-    conv_status status =
-        convi_model_allocate(model, stored->n_attributes, sizeof(conv_attribute), &memory);
-    if (status != CONV_OK)
-        return status;
-    conv_attribute *attributes = memory;
+    conv_attribute *attributes =
+        convi_model_allocate(model, stored->n_attributes, sizeof *attributes);
+    if (!attributes)
+        return model->zone.status;
     for (size_t i = 0; i < stored->n_attributes; i++) {
-        status = read_attribute(model, stored->attributes[i], &attributes[i]);
+        const conv_status status = read_attribute(model, stored->attributes[i], &attributes[i]);
         if (status != CONV_OK)
             return convi_fail_in(status, "node '%.200s' (%.80s): attribute '%.80s'",
                                  name_of(stored), stored->op, stored->attributes[i]->name);
@@ -110,7 +100,7 @@ static conv_status add_node(convi_model *model, const Convi__Node *stored, conv_
                             .output_count = stored->n_outputs,
                             .attributes = attributes,
                             .attribute_count = stored->n_attributes};
-    status = conv_net_add_node(net, &node);
+    const conv_status status = conv_net_add_node(net, &node);
     return status == CONV_OK && is_standard ? declare_constant(stored, net) : status;
 }
 
@@ -127,22 +117,20 @@ static conv_status add_initializer(convi_model *model, const Convi__Tensor *stor
 conv_status convi_model_prefix(convi_model *model, const char *prefix, char **name)
 {
     const size_t bytes = strlen(prefix) + strlen(*name) + 1;
-    void *joined;
-    const conv_status status = convi_model_allocate(model, bytes, 1, &joined);
-    if (status == CONV_OK) {
-        snprintf(joined, bytes, "%s%s", prefix, *name);
-        *name = joined;
-    }
-    return status;
+    char *joined = convi_model_allocate(model, bytes, 1);
+    if (!joined)
+        return model->zone.status;
+    snprintf(joined, bytes, "%s%s", prefix, *name);
+    *name = joined;
+    return CONV_OK;
 }
 
 /* Replaces a list of names with a prefixed copy. Initializers and empty names are unchanged. */
 static conv_status prefix_values(convi_model *model, const char *prefix, char ***names,
                                  size_t count)
 {
-    void *memory;
-    conv_status status = convi_model_allocate(model, count, sizeof **names, &memory);
-    char **copy = memory;
+    char **copy = convi_model_allocate(model, count, sizeof *copy);
+    conv_status status = copy ? CONV_OK : model->zone.status;
     for (size_t i = 0; status == CONV_OK && i < count; i++) {
         copy[i] = (*names)[i];
         if (*copy[i] && !convi_model_has_initializer(model, copy[i]))

@@ -116,12 +116,12 @@ static conv_status copy_folder_of(convi_model *model, const char *path)
 {
     const char *slash = strrchr(path, '/');
     const size_t length = slash ? (size_t)(slash - path) + 1 : 0;
-    void *folder;
-    const conv_status status = convi_model_allocate(model, length + 2, 1, &folder);
-    if (status == CONV_OK)
-        snprintf(folder, length + 2, "%.*s.", (int)length, path);
+    char *folder = convi_model_allocate(model, length + 2, 1);
+    if (!folder)
+        return model->zone.status;
+    snprintf(folder, length + 2, "%.*s.", (int)length, path);
     model->options.folder = folder;
-    return status;
+    return CONV_OK;
 }
 
 static int compare_names(const void *a, const void *b)
@@ -137,13 +137,12 @@ static bool name_is_less(const void *a, const void *b)
 static conv_status index_initializers(convi_model *model)
 {
     const size_t count = model->graph->n_initializers;
-    void *names;
-    const conv_status status = convi_model_allocate(model, count, sizeof(char *), &names);
-    if (status != CONV_OK)
-        return status;
-    model->initializer_names = names;
+    const char **names = model->initializer_names =
+        convi_model_allocate(model, count, sizeof *names);
+    if (!names)
+        return model->zone.status;
     for (size_t i = 0; i < count; i++)
-        model->initializer_names[i] = model->graph->initializers[i]->name;
+        names[i] = model->graph->initializers[i]->name;
     convi_sort(names, (ptrdiff_t)count, sizeof(char *), name_is_less);
     return CONV_OK;
 }
@@ -181,15 +180,13 @@ conv_status convi_model_close(convi_model *model, convi_model_source source, con
     return status != CONV_OK && source.path ? convi_fail_in(status, "%s", source.path) : status;
 }
 
-conv_status convi_model_allocate(convi_model *model, size_t count, size_t item_bytes, void **memory)
+void *convi_model_allocate(convi_model *model, size_t count, size_t item_bytes)
 {
-    *memory = convi_zone_allocate(&model->zone, count, item_bytes);
-    if (*memory)
-        return CONV_OK;
-    if (model->zone.status != CONV_ERR_LIMIT)
-        return CONV_ERR_MEMORY;
-    return convi_fail(CONV_ERR_LIMIT, "the model's data is past the limit of %zu bytes",
-                      model->options.max_bytes);
+    void *memory = convi_zone_allocate(&model->zone, count, item_bytes);
+    if (!memory && model->zone.status == CONV_ERR_LIMIT)
+        convi_set_message("the model's data is past the limit of %zu bytes",
+                          model->options.max_bytes);
+    return memory;
 }
 
 void convi_model_note_unsupported(convi_model *model, const char *format, ...)

@@ -38,9 +38,11 @@ conv_status convi_model_open(conv_context *ctx, convi_model_source source,
 /* Frees the model and returns `status`. On failure, prefixes the message with the file's name. */
 conv_status convi_model_close(convi_model *model, convi_model_source source, conv_status status);
 
-/* Allocates memory that lasts until the model is closed, and counts against `max_bytes`. */
-conv_status convi_model_allocate(convi_model *model, size_t count, size_t item_bytes,
-                                 void **memory);
+/*
+ * Allocates memory that lasts until the model is closed, and counts against `max_bytes`. If it
+ * returns NULL, `zone.status` is the status.
+ */
+void *convi_model_allocate(convi_model *model, size_t count, size_t item_bytes);
 
 /* Whether an initializer has this name. A graph input with one is not an input of the net. */
 bool convi_model_has_initializer(const convi_model *model, const char *name);

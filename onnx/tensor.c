@@ -114,7 +114,8 @@ static void store_bits(Convi__Element element, uint64_t bits, const conv_tensor 
 
 static conv_status allocate_values(convi_model *model, size_t count, conv_tensor *view)
 {
-    return convi_model_allocate(model, count, (size_t)conv_type_size(view->type), &view->data);
+    view->data = convi_model_allocate(model, count, (size_t)conv_type_size(view->type));
+    return view->data ? CONV_OK : model->zone.status;
 }
 
 static bool is_native(Convi__Element element)
@@ -203,8 +204,8 @@ static conv_status read_range(convi_model *model, const Convi__Tensor *stored,
                           "truncated: %zu bytes from %" PRIu64
                           " on are wanted, and it has %" PRIu64,
                           bytes, offset, file->size);
-    status = convi_model_allocate(model, bytes, 1, raw);
-    return status == CONV_OK ? convi_file_read(file, offset, bytes, *raw) : status;
+    *raw = convi_model_allocate(model, bytes, 1);
+    return *raw ? convi_file_read(file, offset, bytes, *raw) : model->zone.status;
 }
 
 static conv_status read_external(convi_model *model, const Convi__Tensor *stored, size_t bytes,

@@ -118,7 +118,7 @@ static bool has_pyramid(const convi_yunet *yunet)
 
 static const char *level_0(const convi_yunet *yunet)
 {
-    return shrinks(yunet) ? "conv:shrunk" : "conv:picture";
+    return shrinks(yunet) ? "conv:shrunk" : "conv:image";
 }
 
 /* Adds to a net. The first failure sticks, and later calls do nothing. */
@@ -155,12 +155,11 @@ static void add_concat(net_builder *b, const char *const *inputs, int64_t axis, 
 static void add_preprocessing(net_builder *b, const convi_yunet *yunet, const char *model_input)
 {
     static const conv_attribute linear = {"mode", CONV_ATTRIBUTE_TEXT, .text = "linear"};
-    add_input(b, "conv:picture");
+    add_input(b, "conv:image");
     add_input(b, "conv:pads");
     if (shrinks(yunet)) {
         add_input(b, "conv:sizes");
-        add_node(b, "Resize", NAMES("conv:picture", "", "", "conv:sizes"), "conv:shrunk", &linear,
-                 1);
+        add_node(b, "Resize", NAMES("conv:image", "", "", "conv:sizes"), "conv:shrunk", &linear, 1);
     }
     add_node(b, "Pad", NAMES(level_0(yunet), "conv:pads"), model_input, NULL, 0);
 }

@@ -21,8 +21,7 @@ enum { CONVI_FACE_LEVELS = 5, CONVI_FACE_LEVEL_RATIO = 4 };
  * square of the score.
  *
  * With a pyramid, the net holds YuNet twice. The second copy runs on a mosaic of the levels from 1
- * up, stacked vertically, and its rows follow those of the first. So a GPU gets the image only
- * once.
+ * up, stacked vertically, and its rows follow those of the first. So a GPU gets the image once.
  */
 typedef struct convi_yunet {
     conv_net *net;

@@ -19,8 +19,7 @@ static const convi_backend_entry *find(const char *name)
     return NULL;
 }
 
-/* Replaces a name by the library's own copy of it. `source` says where it came from, for messages.
- */
+/* Replaces a name by the library's own copy of it. `source` names its origin in messages. */
 static conv_status check_name(const char *source, const char **name)
 {
     if (!*name)

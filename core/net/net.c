@@ -1,4 +1,4 @@
-/* The public functions of a net: their argument checks, and the decision to plan again. */
+/* The public functions that create, plan and run a net. Those that build it are in graph/. */
 #include "base/error.h"
 #include "base/float_mode.h"
 #include "net/passes/passes.h"
@@ -11,9 +11,9 @@
 #include <string.h>
 
 struct conv_net {
+    convi_graph graph; /* First, for convi_graph_of(). */
     const conv_context *ctx;
     conv_net_options options;
-    convi_graph graph;
     convi_program *program;
     /* Earlier programs, whose weights the caller's captured CUDA graphs still read. */
     convi_program *retired;
@@ -71,80 +71,25 @@ void conv_net_destroy(conv_net *net)
     convi_block_release(net->ctx, &net->transfers.inputs.locked);
     convi_block_release(net->ctx, &net->transfers.outputs.locked);
     convi_block_release(net->ctx, &net->transfers.selected_rows);
-    convi_graph_clear(&net->graph);
+    convi_zone_clear(&net->graph.zone);
     convi_free(net->ctx, net->kept.rows.items);
     convi_free(net->ctx, net->kept.values.items);
     convi_free(net->ctx, net);
 }
 
-static conv_status expect_open(const conv_net *net)
+static const char *name_at(const convi_list *values, size_t index)
 {
-    if (!net)
-        return convi_fail_null("the net");
-    return net->graph.order ? convi_fail(CONV_ERR_ARGUMENT, "the net is already finished")
-                            : CONV_OK;
-}
-
-conv_status conv_net_add_input(conv_net *net, const char *name, int64_t rank, const int64_t *size)
-{
-    const conv_status status = expect_open(net);
-    return status == CONV_OK ? convi_graph_add_input(&net->graph, name, rank, size) : status;
-}
-
-conv_status conv_net_declare_type(conv_net *net, const char *name, conv_type type)
-{
-    const conv_status status = expect_open(net);
-    return status == CONV_OK ? convi_graph_declare_type(&net->graph, name, type) : status;
-}
-
-conv_status conv_net_declare_element(conv_net *net, const char *name, conv_element element)
-{
-    const conv_status status = expect_open(net);
-    return status == CONV_OK ? convi_graph_declare_element(&net->graph, name, element) : status;
-}
-
-conv_status conv_net_add_constant(conv_net *net, const char *name, const conv_tensor *value)
-{
-    const conv_status status = expect_open(net);
-    return status == CONV_OK ? convi_graph_add_constant(&net->graph, name, value) : status;
-}
-
-conv_status conv_net_add_node(conv_net *net, const conv_node *node)
-{
-    conv_node known = CONV_NODE_INIT;
-    conv_status status = node ? expect_open(net) : convi_fail_null("the node");
-    if (status == CONV_OK)
-        status = convi_struct_read("conv_node", node, &known, sizeof known);
-    return status == CONV_OK ? convi_graph_add_node(&net->graph, &known) : status;
-}
-
-conv_status conv_net_add_output(conv_net *net, const char *name)
-{
-    const conv_status status = expect_open(net);
-    return status == CONV_OK ? convi_graph_add_output(&net->graph, name) : status;
-}
-
-conv_status conv_net_finish(conv_net *net)
-{
-    const conv_status status = expect_open(net);
-    return status == CONV_OK ? convi_graph_validate(&net->graph) : status;
-}
-
-static const convi_value *value_at(const convi_list *values, size_t index)
-{
-    return index < (size_t)values->count ? convi_list_at(values, (ptrdiff_t)index) : NULL;
+    return index < (size_t)values->count ? convi_value_at(values, (ptrdiff_t)index)->name : NULL;
 }
 
 const char *conv_net_input_name(const conv_net *net, size_t index)
 {
-    const convi_value *value = net ? value_at(&net->graph.inputs, index) : NULL;
-    return value ? value->name : NULL;
+    return net ? name_at(&net->graph.inputs, index) : NULL;
 }
 
 const char *conv_net_output_name(const conv_net *net, size_t index)
 {
-    const convi_value *value = net ? value_at(&net->graph.outputs, index) : NULL;
-    return value ? value->name : NULL;
+    return net ? name_at(&net->graph.outputs, index) : NULL;
 }
 
 static conv_status expect_index(const char *what, const convi_list *list, size_t index)
@@ -180,7 +125,7 @@ conv_status conv_net_input_shape(const conv_net *net, size_t index, conv_tensor 
         return convi_fail_null(net ? "the shape" : "the net");
     const conv_status status = expect_index("input", &net->graph.inputs, index);
     if (status == CONV_OK)
-        *shape = ((const convi_value *)convi_list_at(&net->graph.inputs, (ptrdiff_t)index))->tensor;
+        *shape = convi_value_at(&net->graph.inputs, (ptrdiff_t)index)->tensor;
     return status;
 }
 
@@ -308,7 +253,7 @@ conv_status conv_net_node_info(const conv_net *net, size_t index, conv_node_info
         status = expect_index("node", &net->graph.nodes, index);
     if (status != CONV_OK)
         return status;
-    const convi_node *node = convi_list_at(&net->graph.nodes, (ptrdiff_t)index);
+    const convi_node *node = net->graph.nodes.items[index];
     const convi_node_report *report = &net->program->reports[index];
     const conv_node_info known = {sizeof known, node->op, node->name, report->algorithm,
                                   report->seconds};

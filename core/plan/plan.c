@@ -42,35 +42,24 @@ static conv_status create_simplified_op(const conv_context *ctx, const convi_pro
     return status;
 }
 
-static conv_status prepare(conv_plan *plan, const convi_problem *problem, const char *algorithm)
+static conv_status make_plan(const conv_context *ctx, convi_problem *problem,
+                             const conv_plan_options *options, conv_plan **made)
 {
-    const conv_context *ctx = plan->ctx;
-    const bool on_gpu = ctx->device->memory == CONV_DEVICE;
-    if (!on_gpu && convi_problem_uses(problem, CONV_DEVICE))
+    if (!ctx->device->gpu && convi_problem_uses(problem, CONV_DEVICE))
         return convi_fail(CONV_ERR_ARGUMENT,
                           "a tensor is in device memory, but the %s back end runs on the CPU",
                           ctx->backend);
-    if (algorithm && strcmp(algorithm, "auto") == 0)
-        algorithm = NULL;
-
-    conv_status status = create_simplified_op(ctx, problem, algorithm, &plan->op);
-    if (status == CONV_OK)
-        status = convi_scratch_create(ctx, plan->op->workspace_bytes, &plan->scratch);
-    return status;
-}
-
-static conv_status make_plan(const conv_context *ctx, const convi_problem *problem,
-                             const char *algorithm, conv_plan **made)
-{
     conv_plan *plan = convi_allocate(ctx, 1, sizeof *plan);
     if (!plan)
         return CONV_ERR_MEMORY;
-    *plan = (conv_plan){.ctx = ctx,
-                        .in = problem->in,
-                        .out = problem->out,
-                        .residual = problem->epilogue.residual,
-                        .has_residual = problem->epilogue.has_residual};
-    const conv_status status = prepare(plan, problem, algorithm);
+    *plan = (conv_plan){ctx, problem->in, problem->out, problem->epilogue.residual,
+                        problem->epilogue.has_residual};
+    problem->workspace_limit = options->workspace_limit;
+    const char *name = options->algorithm;
+    conv_status status = create_simplified_op(
+        ctx, problem, name && strcmp(name, "auto") != 0 ? name : NULL, &plan->op);
+    if (status == CONV_OK)
+        status = convi_scratch_create(ctx, plan->op->workspace_bytes, &plan->scratch);
     if (status == CONV_OK)
         *made = plan;
     else
@@ -105,11 +94,10 @@ conv_status conv_plan_create(conv_context *ctx, const conv_desc *desc, const con
         status = convi_problem_read(&known_desc, input, output, &problem);
     if (status == CONV_OK)
         status = convi_problem_load_weights(ctx, &known_desc, &problem, &weights);
-    problem.workspace_limit = known.workspace_limit;
     problem.precision = known.precision;
     problem.is_blur = status == CONV_OK && convi_is_blur(&problem);
     if (status == CONV_OK)
-        status = make_plan(ctx, &problem, known.algorithm, plan);
+        status = make_plan(ctx, &problem, &known, plan);
     convi_free(ctx, weights);
     convi_float_mode_leave(mode);
     return status;
@@ -124,10 +112,9 @@ conv_status conv_plan_create_pool(conv_context *ctx, const conv_pool_desc *desc,
     conv_status status = begin_plan(ctx, options, &known, plan);
     if (status == CONV_OK)
         status = convi_pooling_read(desc, input, output, &problem);
-    problem.workspace_limit = known.workspace_limit;
     const convi_float_mode mode = convi_float_mode_enter();
     if (status == CONV_OK)
-        status = make_plan(ctx, &problem, known.algorithm, plan);
+        status = make_plan(ctx, &problem, &known, plan);
     convi_float_mode_leave(mode);
     return status;
 }

@@ -26,8 +26,8 @@ typedef struct phase_op {
 typedef struct transposed_op {
     convi_op op;
     const conv_context *ctx;
-    phase_op *phase_ops;
     ptrdiff_t count;
+    phase_op phase_ops[];
 } transposed_op;
 
 /* The state while the phases are prepared. */
@@ -192,7 +192,6 @@ static void destroy(convi_op *op)
     transposed_op *self = (transposed_op *)op;
     for (ptrdiff_t i = 0; i < self->count; i++)
         convi_op_destroy(self->phase_ops[i].op);
-    convi_free(self->ctx, self->phase_ops);
     convi_free(self->ctx, self);
 }
 
@@ -205,16 +204,13 @@ conv_status convi_transposed_create(const conv_context *ctx, const convi_problem
     const ptrdiff_t max_phases = y_phases + convi_min(y_phases, y->taps) * x_phases;
     const ptrdiff_t weights =
         problem->weights ? convi_weight_planes(problem) * y->taps * x->taps : y->taps + x->taps;
-    transposed_op *self = convi_allocate(ctx, 1, sizeof *self);
+    transposed_op *self = convi_allocate(ctx, 1, sizeof *self + max_phases * sizeof(phase_op));
     if (!self)
         return CONV_ERR_MEMORY;
-    *self = (transposed_op){.op = {.run = run, .destroy = destroy},
-                            .ctx = ctx,
-                            .phase_ops = convi_allocate(ctx, max_phases, sizeof(phase_op))};
+    *self = (transposed_op){.op = {.run = run, .destroy = destroy}, .ctx = ctx};
 
     builder b = {self, problem, algorithm, convi_allocate(ctx, weights, sizeof(float)), -1};
-    const conv_status status =
-        self->phase_ops && b.weights ? add_phases(&b, y_phases, x_phases) : CONV_ERR_MEMORY;
+    const conv_status status = b.weights ? add_phases(&b, y_phases, x_phases) : CONV_ERR_MEMORY;
     convi_free(ctx, b.weights);
     if (status == CONV_OK)
         *op = &self->op;

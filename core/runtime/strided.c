@@ -91,9 +91,9 @@ static void advance(const convi_copy *copy, ptrdiff_t index, convi_address *from
 {
     for (int i = 0; i < copy->rank; i++) {
         const convi_copy_axis *axis = &copy->axis[i];
-        from->offset += index % axis->count * axis->from_stride;
-        to->offset += index % axis->count * axis->to_stride;
-        index /= axis->count;
+        const ptrdiff_t coordinate = convi_take_index(&index, axis->count);
+        from->offset += coordinate * axis->from_stride;
+        to->offset += coordinate * axis->to_stride;
     }
 }
 

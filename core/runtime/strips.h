@@ -12,8 +12,7 @@ enum {
     CONVI_STRIP_SHAPES
 };
 
-/* The sizes of `repeats` successive strips, which share one operation. Strips have the full width.
- */
+/* The sizes of `repeats` successive strips of the full width, which share one operation. */
 typedef struct convi_strip_shape {
     ptrdiff_t repeats;
     ptrdiff_t images, in_rows, out_rows;

@@ -156,8 +156,7 @@ static void offer(team *t, worker *w)
     signal_state(w, OFFERED);
 }
 
-/* A worker runs on its caller's CPUs. With `may_migrate`, one that has other CPUs is moved there.
- */
+/* A worker runs on its caller's CPUs. With `may_migrate`, one on other CPUs is moved there. */
 static void add_idle_workers(team *t, int limit, bool may_migrate)
 {
     for (worker *w = workers; w < workers + limit && !is_complete(t); w++) {

@@ -81,16 +81,22 @@ static void destroy(convi_op *op)
     convi_free(((tiled_op *)op)->ctx, op);
 }
 
-/* Tiles a loop nest in which each output reads `depth` elements. Returns NULL on failure. */
-static tiled_op *create(const conv_context *ctx, const convi_loops *loops, ptrdiff_t max_columns,
-                        ptrdiff_t depth, ptrdiff_t blends)
+/*
+ * Makes an operation from `given`, which has its function, its loops and its part of the union.
+ * Each output reads `depth` elements, and a resampling's table has `blend_count` entries.
+ */
+static conv_status create(const conv_context *ctx, const tiled_op *given, ptrdiff_t max_columns,
+                          ptrdiff_t depth, ptrdiff_t blend_count, convi_op **op)
 {
-    tiled_op *self = convi_allocate_zeroed(ctx, sizeof *self + blends * sizeof(convi_blend), 1);
+    const convi_loops *loops = &given->loops;
+    tiled_op *self = convi_allocate(ctx, sizeof *self + blend_count * sizeof(convi_blend), 1);
     if (!self)
-        return NULL;
+        return CONV_ERR_MEMORY;
+    *self = *given;
+    if (blend_count > 0)
+        memcpy(self->blends, given->resample.blends, blend_count * sizeof(convi_blend));
     self->op = (convi_op){run, destroy};
     self->ctx = ctx;
-    self->loops = *loops;
     if (loops->rank == 1)
         self->loops.loop[self->loops.rank++] = (convi_loop){1};
     const convi_loop *loop = self->loops.loop;
@@ -104,7 +110,8 @@ static tiled_op *create(const conv_context *ctx, const convi_loops *loops, ptrdi
     self->tiles_per_task = convi_div_up(TASK_FLOATS, self->columns * self->rows * depth);
     const double bytes = (double)outputs * (double)depth * sizeof(float);
     self->workers = convi_workers_for(ctx, bytes / CONVI_CPU_BYTES_PER_SECOND, 0, 0);
-    return self;
+    *op = &self->op;
+    return CONV_OK;
 }
 
 static convi_strided_rows input_rows(const tiled_op *self, const convi_operands *operands,
@@ -210,13 +217,8 @@ static conv_status prepare_elementwise(const conv_context *ctx, const convi_elem
     loops.loop[1] = e->loops.loop[rows];
     const ptrdiff_t columns =
         transposes ? convi_max(TRANSPOSED_COLUMNS, TILE_FLOATS / loops.loop[1].count) : TILE_FLOATS;
-    tiled_op *self = create(ctx, &loops, columns, 1, 0);
-    if (!self)
-        return CONV_ERR_MEMORY;
-    self->compute = compute_elementwise;
-    self->elementwise = *e;
-    *op = &self->op;
-    return CONV_OK;
+    const tiled_op given = {.compute = compute_elementwise, .loops = loops, .elementwise = *e};
+    return create(ctx, &given, columns, 1, 0, op);
 }
 
 /* Reduces the terms of one output, whose first are at `a` and `b`, in f64. */
@@ -259,13 +261,8 @@ static void compute_reduce(const tiled_op *self, const convi_operands *operands,
 
 static conv_status prepare_reduce(const conv_context *ctx, const convi_reduce *r, convi_op **op)
 {
-    tiled_op *self = create(ctx, &r->kept, TILE_FLOATS, convi_loops_count(&r->reduced), 0);
-    if (!self)
-        return CONV_ERR_MEMORY;
-    self->compute = compute_reduce;
-    self->reduce = *r;
-    *op = &self->op;
-    return CONV_OK;
+    const tiled_op given = {.compute = compute_reduce, .loops = r->kept, .reduce = *r};
+    return create(ctx, &given, TILE_FLOATS, convi_loops_count(&r->reduced), 0, op);
 }
 
 static void compute_resample(const tiled_op *self, const convi_operands *operands, const tile *t)
@@ -297,15 +294,8 @@ static void compute_resample(const tiled_op *self, const convi_operands *operand
 
 static conv_status prepare_resample(const conv_context *ctx, const convi_resample *r, convi_op **op)
 {
-    const convi_loop *axis = &r->loops.loop[r->table_loop];
-    tiled_op *self = create(ctx, &r->loops, TILE_FLOATS, 1, axis->count);
-    if (!self)
-        return CONV_ERR_MEMORY;
-    self->compute = compute_resample;
-    self->resample = *r;
-    memcpy(self->blends, r->blends, axis->count * sizeof *r->blends);
-    *op = &self->op;
-    return CONV_OK;
+    const tiled_op given = {.compute = compute_resample, .loops = r->loops, .resample = *r};
+    return create(ctx, &given, TILE_FLOATS, 1, r->loops.loop[r->table_loop].count, op);
 }
 
 const convi_net_device convi_cpu_net = {

@@ -1,4 +1,7 @@
-/* Builds the graph: copies the caller's values and nodes, and links them by name. */
+/*
+ * The public functions that build a net: they copy the caller's values and nodes into the graph,
+ * and link them by name. One that fails leaves the graph's meaning unchanged.
+ */
 #include "net/graph/graph.h"
 
 #include "base/error.h"
@@ -10,12 +13,19 @@
 #include <stdio.h>
 #include <string.h>
 
-conv_status convi_list_add(const conv_context *ctx, convi_list *list, void *item)
+conv_status convi_list_add(convi_zone *zone, convi_list *list, void *item)
 {
-    const conv_status status = convi_array_reserve(ctx, &list->array, list->count + 1, sizeof item);
-    if (status == CONV_OK)
-        ((void **)list->array.items)[list->count++] = item;
-    return status;
+    if (list->count == list->capacity) {
+        const convi_list full = *list;
+        void **items = convi_zone_allocate(zone, 2 * full.count + 16, sizeof *items);
+        if (!items)
+            return CONV_ERR_MEMORY;
+        *list = (convi_list){items, full.count, 2 * full.count + 16};
+        if (full.count > 0)
+            memcpy(items, full.items, full.count * sizeof *items);
+    }
+    list->items[list->count++] = item;
+    return CONV_OK;
 }
 
 convi_label convi_label_of(const char *kind, const char *name)
@@ -94,21 +104,31 @@ static conv_status grow_slots(convi_graph *graph)
     graph->slots = slots;
     graph->slot_count = count;
     for (ptrdiff_t i = 0; i < graph->values.count; i++) {
-        convi_value *value = convi_list_at(&graph->values, i);
+        convi_value *value = graph->values.items[i];
         *find_slot(graph, value->name) = value;
     }
     return CONV_OK;
 }
 
+conv_status convi_expect_unfinished(const convi_graph *graph)
+{
+    if (!graph)
+        return convi_fail_null("the net");
+    return graph->order ? convi_fail(CONV_ERR_ARGUMENT, "the net is already finished") : CONV_OK;
+}
+
 conv_status convi_graph_value(convi_graph *graph, const char *name, convi_value **value)
 {
+    conv_status status = convi_expect_unfinished(graph);
+    if (status != CONV_OK)
+        return status;
     if (!name || !*name)
         return convi_fail(CONV_ERR_ARGUMENT, "the name of a value is %s", name ? "empty" : "NULL");
     if (graph->names == CONVI_MAX_NAMES)
         return convi_fail(CONV_ERR_ARGUMENT, "the net names values more than the limit of %d times",
                           CONVI_MAX_NAMES);
     graph->names++;
-    conv_status status = grow_slots(graph);
+    status = grow_slots(graph);
     if (status != CONV_OK)
         return status;
     convi_value **slot = find_slot(graph, name);
@@ -117,7 +137,7 @@ conv_status convi_graph_value(convi_graph *graph, const char *name, convi_value 
         if (!created || !(created->name = copy_text(graph, name)))
             return CONV_ERR_MEMORY;
         created->index = graph->values.count;
-        status = convi_list_add(graph->ctx, &graph->values, created);
+        status = convi_list_add(&graph->zone, &graph->values, created);
         *slot = status == CONV_OK ? created : NULL;
     }
     *value = *slot;
@@ -137,9 +157,9 @@ static conv_status find_new_value(convi_graph *graph, const char *name, convi_va
     return status == CONV_OK ? expect_undefined(*value) : status;
 }
 
-conv_status convi_graph_add_input(convi_graph *graph, const char *name, int64_t rank,
-                                  const int64_t *size)
+conv_status conv_net_add_input(conv_net *net, const char *name, int64_t rank, const int64_t *size)
 {
+    convi_graph *graph = convi_graph_of(net);
     convi_value *value;
     conv_status status = find_new_value(graph, name, &value);
     if (status != CONV_OK)
@@ -158,16 +178,16 @@ conv_status convi_graph_add_input(convi_graph *graph, const char *name, int64_t 
                               axis);
         value->tensor.size[axis] = size[axis];
     }
-    status = convi_list_add(graph->ctx, &graph->inputs, value);
+    status = convi_list_add(&graph->zone, &graph->inputs, value);
     if (status == CONV_OK)
         value->source = CONVI_SOURCE_INPUT;
     return status;
 }
 
-conv_status convi_graph_declare_type(convi_graph *graph, const char *name, conv_type type)
+conv_status conv_net_declare_type(conv_net *net, const char *name, conv_type type)
 {
     convi_value *value;
-    const conv_status status = convi_graph_value(graph, name, &value);
+    const conv_status status = convi_graph_value(convi_graph_of(net), name, &value);
     if (status != CONV_OK)
         return status;
     if (value->source != CONVI_SOURCE_INPUT)
@@ -181,24 +201,25 @@ conv_status convi_graph_declare_type(convi_graph *graph, const char *name, conv_
     return CONV_OK;
 }
 
-conv_status convi_graph_add_constant(convi_graph *graph, const char *name,
-                                     const conv_tensor *tensor)
+conv_status conv_net_add_constant(conv_net *net, const char *name, const conv_tensor *value)
 {
-    convi_value *value;
-    conv_status status = find_new_value(graph, name, &value);
+    convi_graph *graph = convi_graph_of(net);
+    convi_value *constant;
+    conv_status status = find_new_value(graph, name, &constant);
     if (status == CONV_OK)
         status = convi_tensor_clone(graph->ctx, &graph->zone, convi_label_of("constant", name).text,
-                                    tensor, &value->tensor);
+                                    value, &constant->tensor);
     if (status == CONV_OK)
-        value->source = CONVI_SOURCE_CONSTANT;
+        constant->source = CONVI_SOURCE_CONSTANT;
     return status;
 }
 
-conv_status convi_graph_add_output(convi_graph *graph, const char *name)
+conv_status conv_net_add_output(conv_net *net, const char *name)
 {
+    convi_graph *graph = convi_graph_of(net);
     convi_value *value;
     const conv_status status = convi_graph_value(graph, name, &value);
-    return status == CONV_OK ? convi_list_add(graph->ctx, &graph->outputs, value) : status;
+    return status == CONV_OK ? convi_list_add(&graph->zone, &graph->outputs, value) : status;
 }
 
 static conv_status copy_tensor_attribute(convi_graph *graph, const conv_attribute *given,
@@ -285,7 +306,7 @@ static conv_status define_outputs(convi_graph *graph, convi_node *node)
         }
     }
     if (status == CONV_OK)
-        status = convi_list_add(graph->ctx, &graph->nodes, node);
+        status = convi_list_add(&graph->zone, &graph->nodes, node);
     for (ptrdiff_t i = 0; i < node->output_count && status != CONV_OK; i++)
         if (node->outputs[i] && node->outputs[i]->node == node) {
             node->outputs[i]->source = CONVI_SOURCE_UNDEFINED;
@@ -294,7 +315,7 @@ static conv_status define_outputs(convi_graph *graph, convi_node *node)
     return status;
 }
 
-conv_status convi_graph_add_node(convi_graph *graph, const conv_node *given)
+static conv_status add_node(convi_graph *graph, const conv_node *given)
 {
     if (!given->op)
         return convi_fail_null("the operator of a node");
@@ -323,12 +344,12 @@ conv_status convi_graph_add_node(convi_graph *graph, const conv_node *given)
     return status == CONV_OK ? CONV_OK : convi_node_error(node, status);
 }
 
-void convi_graph_clear(convi_graph *graph)
+conv_status conv_net_add_node(conv_net *net, const conv_node *node)
 {
-    const conv_context *ctx = graph->ctx;
-    convi_free(ctx, graph->values.array.items);
-    convi_free(ctx, graph->nodes.array.items);
-    convi_free(ctx, graph->inputs.array.items);
-    convi_free(ctx, graph->outputs.array.items);
-    convi_zone_clear(&graph->zone);
+    convi_graph *graph = convi_graph_of(net);
+    conv_node known = CONV_NODE_INIT;
+    conv_status status = node ? convi_expect_unfinished(graph) : convi_fail_null("the node");
+    if (status == CONV_OK)
+        status = convi_struct_read("conv_node", node, &known, sizeof known);
+    return status == CONV_OK ? add_node(graph, &known) : status;
 }

@@ -2,10 +2,10 @@
 #ifndef CONVI_NET_GRAPH_GRAPH_H
 #define CONVI_NET_GRAPH_GRAPH_H
 
+#include "backend/context.h"
 #include "base/zone.h"
 #include "net/graph/element.h"
 #include "net/graph/view.h"
-#include "runtime/array.h"
 
 #include <conv/net.h>
 
@@ -28,7 +28,7 @@ typedef struct convi_value {
      */
     bool is_needed, is_static;
     bool is_typed;        /* Whether it is an input whose `tensor.type` was declared. */
-    conv_element element; /* As declared, or as convi_graph_validate() infers it. */
+    conv_element element; /* As declared, or as conv_net_finish() infers it. */
 } convi_value;
 
 typedef struct convi_node {
@@ -39,16 +39,16 @@ typedef struct convi_node {
     conv_attribute *attributes;      /* Deep copies, with packed tensors. */
     ptrdiff_t input_count, output_count, attribute_count;
 
-    /* Set by convi_graph_validate(). */
+    /* Set by conv_net_finish(). */
     const struct convi_operator *schema;
     conv_element element; /* Of its outputs. */
     bool is_needed;
 } convi_node;
 
-/* A growable array of pointers. Zeroed, it is empty. */
+/* A growable array of pointers in a zone. Zeroed, it is empty. */
 typedef struct convi_list {
-    convi_array array;
-    ptrdiff_t count;
+    void **items;
+    ptrdiff_t count, capacity;
 } convi_list;
 
 typedef struct convi_graph {
@@ -61,26 +61,24 @@ typedef struct convi_graph {
     convi_node **order; /* A topological order; NULL until the graph is validated. */
 } convi_graph;
 
-conv_status convi_list_add(const conv_context *ctx, convi_list *list, void *item);
+conv_status convi_list_add(convi_zone *zone, convi_list *list, void *item);
 
-static inline void *convi_list_at(const convi_list *list, ptrdiff_t index)
+static inline convi_value *convi_value_at(const convi_list *values, ptrdiff_t index)
 {
-    return ((void **)list->array.items)[index];
+    return values->items[index];
 }
 
-/* Each of these leaves the graph's meaning unchanged if it fails. */
-conv_status convi_graph_add_input(convi_graph *graph, const char *name, int64_t rank,
-                                  const int64_t *size);
-conv_status convi_graph_declare_type(convi_graph *graph, const char *name, conv_type type);
-conv_status convi_graph_add_constant(convi_graph *graph, const char *name,
-                                     const conv_tensor *tensor);
-conv_status convi_graph_add_node(convi_graph *graph, const conv_node *given);
-conv_status convi_graph_add_output(convi_graph *graph, const char *name);
+/* A net begins with its graph. Accepts NULL. */
+static inline convi_graph *convi_graph_of(conv_net *net)
+{
+    return (convi_graph *)net;
+}
 
-/* Finds a value by its name, and creates it, undefined, if the name is new. */
+/* Fails for NULL, and for the graph of a finished net. */
+conv_status convi_expect_unfinished(const convi_graph *graph);
+
+/* Finds a value of an unfinished graph by its name, and creates it, undefined, if that is new. */
 conv_status convi_graph_value(convi_graph *graph, const char *name, convi_value **value);
-
-void convi_graph_clear(convi_graph *graph);
 
 /* Checks a tensor in host memory, and makes a packed copy of it. */
 conv_status convi_tensor_clone(const conv_context *ctx, convi_zone *zone, const char *name,

@@ -5,7 +5,7 @@ convi_buffer *convi_program_add_buffer(convi_program *program, convi_storage sto
                                        conv_type type, ptrdiff_t count)
 {
     convi_buffer *buffer = convi_zone_allocate_zeroed(&program->zone, 1, sizeof *buffer);
-    if (!buffer || convi_list_add(program->ctx, &program->buffers, buffer) != CONV_OK)
+    if (!buffer || convi_list_add(&program->zone, &program->buffers, buffer) != CONV_OK)
         return NULL;
     *buffer = (convi_buffer){.storage = storage, .type = type, .count = count};
     return buffer;
@@ -23,7 +23,7 @@ conv_status convi_program_add_step(convi_program *program, const convi_step *ste
     copy->out = copy->in + copy->input_count;
     for (int i = 0; i < count; i++)
         *convi_operand(copy, i) = *convi_operand(step, i);
-    return convi_list_add(program->ctx, &program->steps, copy);
+    return convi_list_add(&program->zone, &program->steps, copy);
 }
 
 void convi_step_remove(const conv_context *ctx, convi_step *step)
@@ -76,7 +76,7 @@ static void note_use(convi_buffer *buffer, ptrdiff_t step, bool writes)
 void convi_analyze_liveness(convi_program *program)
 {
     for (ptrdiff_t i = 0; i < program->buffers.count; i++) {
-        convi_buffer *buffer = convi_list_at(&program->buffers, i);
+        convi_buffer *buffer = program->buffers.items[i];
         buffer->readers = buffer->writers = 0;
     }
     for (ptrdiff_t i = 0; i < program->graph->inputs.count; i++)

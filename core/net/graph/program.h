@@ -143,7 +143,7 @@ convi_operands convi_step_operands(const convi_step *step, convi_address arena, 
 
 static inline convi_step *convi_step_at(const convi_program *program, ptrdiff_t index)
 {
-    return convi_list_at(&program->steps, index);
+    return program->steps.items[index];
 }
 
 /* A step's operands are its inputs followed by its outputs. */

@@ -44,11 +44,8 @@ convi_view convi_op_arithmetic(convi_builder *b)
 convi_view convi_op_pow(convi_builder *b)
 {
     const convi_view given = convi_input(b, 1);
-    double exponent = 0;
-    if (convi_is_constant(&given) && convi_view_count(&given) == 1)
-        exponent = given.buffer->type == CONV_I64
-                       ? (double)((const int64_t *)given.buffer->host)[given.offset]
-                       : convi_scalar(b, "exponent", 1, 0);
+    const bool is_known = convi_is_constant(&given) && convi_view_count(&given) == 1;
+    const double exponent = is_known ? (float)convi_number_at(&given, 0) : 0;
     if (exponent != 0.5 && exponent != 1 && exponent != 2 && exponent != 3 && exponent != 4)
         return convi_unsupported(b, "conv takes one exponent of 0.5, 1, 2, 3 or 4");
     convi_view x = convi_input(b, 0);
@@ -77,35 +74,27 @@ convi_view convi_op_prelu(convi_builder *b)
     return convi_binary(b, CONVI_PRELU, x, b->node->opset < 7 ? aligned(slope, 1, x.rank) : slope);
 }
 
-/* Returns a limit of Clip in f64 if it is a double, and otherwise its f32 value `rounded`. */
-static double limit_in_double(const convi_builder *b, ptrdiff_t input, float rounded)
-{
-    const convi_view limit = convi_has_input(b, input) ? convi_input(b, input) : (convi_view){0};
-    const bool is_double = limit.buffer && limit.buffer->doubles && convi_view_count(&limit) == 1;
-    return is_double ? limit.buffer->doubles[limit.offset] : rounded;
-}
-
 /* An activation's limits are f32, so a constant of doubles is copied and clamped here. */
 static convi_view clip_doubles(convi_builder *b, convi_view x, double min, double max)
 {
     x = convi_copy_of(b, x, &x);
-    for (ptrdiff_t i = 0; i < x.buffer->count; i++) {
-        const double value = convi_real_at(x.buffer, i);
-        convi_store_real(x.buffer, i, isnan(value) ? value : fmin(fmax(value, min), max));
+    for (ptrdiff_t i = 0; i < convi_view_count(&x); i++) {
+        const double value = convi_number_at(&x, i);
+        convi_store_real(&x, i, isnan(value) ? value : fmin(fmax(value, min), max));
     }
     return x;
 }
 
 convi_view convi_op_clip(convi_builder *b)
 {
-    const float min = convi_scalar(b, "min", 1, -INFINITY);
-    const float max = convi_scalar(b, "max", 2, INFINITY);
+    const double min = convi_scalar(b, "min", 1, -INFINITY);
+    const double max = convi_scalar(b, "max", 2, INFINITY);
     if (isnan(min) || isnan(max))
         return convi_reject(b, "one of its limits is NaN");
     const convi_view x = convi_input(b, 0);
     if (b->node->element == CONV_ELEMENT_DOUBLE && convi_is_constant(&x))
-        return clip_doubles(b, x, limit_in_double(b, 1, min), limit_in_double(b, 2, max));
-    return convi_activated(b, x, (convi_activation){fminf(min, max), max});
+        return clip_doubles(b, x, min, max);
+    return convi_activated(b, x, (convi_activation){(float)fmin(min, max), (float)max});
 }
 
 /* This and the next operator are lowered to steps that each fuse into a preceding convolution. */

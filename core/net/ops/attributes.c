@@ -1,4 +1,4 @@
-/* Reads a node's inputs and attributes, whose types convi_graph_validate() has checked. */
+/* Reads a node's inputs and attributes, whose types conv_net_finish() has checked. */
 #include "net/ops/builder.h"
 
 #include <inttypes.h>
@@ -39,16 +39,22 @@ bool convi_expect_constant(convi_builder *b, const convi_view *view, const char 
     return !convi_failed(b);
 }
 
+convi_view convi_attribute_value(convi_builder *b, const conv_attribute *a, int rank)
+{
+    if (a->tensor)
+        return convi_constant(b, a->tensor);
+    const int64_t count = (int64_t)a->count;
+    const conv_tensor tensor = a->ints ? conv_tensor_dense(a->ints, CONV_I64, rank, &count)
+                                       : conv_tensor_dense(a->floats, CONV_F32, rank, &count);
+    return convi_constant(b, &tensor);
+}
+
 /* Returns the attribute or the input as a constant; a view with no buffer if there is neither. */
 static convi_view find_numbers(convi_builder *b, const char *name, ptrdiff_t input)
 {
     const conv_attribute *a = convi_node_attribute(b->node, name);
-    if (a) {
-        const int64_t count = (int64_t)a->count;
-        const conv_tensor tensor = a->ints ? conv_tensor_dense(a->ints, CONV_I64, 1, &count)
-                                           : conv_tensor_vector(a->floats, count);
-        return convi_constant(b, &tensor);
-    }
+    if (a)
+        return convi_attribute_value(b, a, 1);
     if (input == 0 || !convi_has_input(b, input))
         return (convi_view){0};
     const convi_view view = convi_input(b, input);
@@ -70,7 +76,7 @@ convi_numbers convi_ints_of(convi_builder *b, convi_view view, const char *name)
     if (!(numbers.ints = convi_builder_allocate(b, numbers.count, sizeof *numbers.ints)))
         return (convi_numbers){0};
     for (ptrdiff_t i = 0; i < numbers.count; i++)
-        numbers.ints[i] = saturated(((const int64_t *)view.buffer->host)[convi_view_at(&view, i)]);
+        numbers.ints[i] = saturated(*convi_integer_at(&view, i));
     return numbers;
 }
 
@@ -80,7 +86,7 @@ convi_numbers convi_ints(convi_builder *b, const char *name, ptrdiff_t input)
     return view.buffer ? convi_ints_of(b, view, name) : (convi_numbers){0};
 }
 
-convi_numbers convi_floats(convi_builder *b, const char *name, ptrdiff_t input)
+convi_numbers convi_reals(convi_builder *b, const char *name, ptrdiff_t input)
 {
     convi_view view = find_numbers(b, name, input);
     if (!view.buffer)
@@ -88,19 +94,19 @@ convi_numbers convi_floats(convi_builder *b, const char *name, ptrdiff_t input)
     view = convi_as_f32(b, view);
     convi_numbers numbers = {true, convi_view_count(&view)};
     convi_charge_traversal(b, &view);
-    if (!(numbers.floats = convi_builder_allocate(b, numbers.count, sizeof *numbers.floats)))
+    if (!(numbers.reals = convi_builder_allocate(b, numbers.count, sizeof *numbers.reals)))
         return (convi_numbers){0};
     for (ptrdiff_t i = 0; i < numbers.count; i++)
-        numbers.floats[i] = ((const float *)view.buffer->host)[convi_view_at(&view, i)];
+        numbers.reals[i] = convi_number_at(&view, i);
     return numbers;
 }
 
-float convi_scalar(convi_builder *b, const char *name, ptrdiff_t input, float otherwise)
+double convi_scalar(convi_builder *b, const char *name, ptrdiff_t input, double otherwise)
 {
-    const convi_numbers numbers = convi_floats(b, name, input);
+    const convi_numbers numbers = convi_reals(b, name, input);
     if (numbers.count > 1)
         convi_reject(b, "its %s has %td numbers instead of one", name, numbers.count);
-    return numbers.count == 1 ? numbers.floats[0] : otherwise;
+    return numbers.count == 1 ? numbers.reals[0] : otherwise;
 }
 
 int convi_axis_of(convi_builder *b, int64_t axis, int rank)

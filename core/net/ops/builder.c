@@ -7,12 +7,17 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-convi_view convi_set_status(convi_builder *b, conv_status status)
+convi_view convi_no_value(void)
 {
     static convi_buffer nothing = {.storage = CONVI_STORAGE_CONSTANT}; /* Never written. */
+    return (convi_view){.buffer = &nothing, .rank = 1};
+}
+
+convi_view convi_set_status(convi_builder *b, conv_status status)
+{
     if (!convi_failed(b))
         b->status = status;
-    return (convi_view){.buffer = &nothing, .rank = 1};
+    return convi_no_value();
 }
 
 convi_view convi_refuse(convi_builder *b, conv_status status, const char *format, ...)
@@ -104,7 +109,7 @@ convi_view convi_new_value(convi_builder *b, convi_view shape, const convi_view 
                            conv_type type, bool is_constant)
 {
     if (!convi_expect_fit(b, &shape))
-        return convi_set_status(b, CONV_OK);
+        return convi_no_value();
     const convi_view view =
         layout ? convi_view_packed_like(shape, layout) : convi_view_channels_last(shape);
     if (!is_constant)
@@ -134,7 +139,7 @@ convi_view convi_emit(convi_builder *b, convi_step step)
     }
     if (!is_appended)
         convi_step_remove(b->program->ctx, &step);
-    return convi_failed(b) ? convi_set_status(b, CONV_OK) : result;
+    return convi_failed(b) ? convi_no_value() : result;
 }
 
 static convi_view emit_elementwise(convi_builder *b, convi_function function,
@@ -209,7 +214,7 @@ static convi_view apply(convi_builder *b, convi_function function, convi_activat
         is_constant &= convi_is_constant(x);
     }
     if (!convi_broadcast(b, in, convi_arity(function)))
-        return convi_set_status(b, CONV_OK);
+        return convi_no_value();
     return emit_elementwise(b, function, activation, in,
                             convi_new_value(b, *in, layout, in->buffer->type, is_constant));
 }

@@ -20,6 +20,9 @@ typedef struct convi_builder {
     double budget_used, budget; /* See convi_charge(). */
 } convi_builder;
 
+/* The empty view, which a function returns after a failure. */
+convi_view convi_no_value(void);
+
 /* Both record the status and return the empty view. For the second, the message is already set. */
 __attribute__((format(printf, 3, 4))) convi_view convi_refuse(convi_builder *b, conv_status status,
                                                               const char *format, ...);
@@ -47,7 +50,7 @@ typedef struct convi_numbers {
     bool is_given;
     ptrdiff_t count;
     ptrdiff_t *ints;
-    float *floats;
+    double *reals;
 } convi_numbers;
 
 /*
@@ -55,8 +58,11 @@ typedef struct convi_numbers {
  * many attributes to inputs.
  */
 convi_numbers convi_ints(convi_builder *b, const char *name, ptrdiff_t input);
-convi_numbers convi_floats(convi_builder *b, const char *name, ptrdiff_t input);
-float convi_scalar(convi_builder *b, const char *name, ptrdiff_t input, float otherwise);
+convi_numbers convi_reals(convi_builder *b, const char *name, ptrdiff_t input);
+double convi_scalar(convi_builder *b, const char *name, ptrdiff_t input, double otherwise);
+
+/* An attribute as a constant. Its numbers make one of this rank, which is 0 or 1. */
+convi_view convi_attribute_value(convi_builder *b, const conv_attribute *a, int rank);
 
 /* Reads the elements of an i64 constant. `name` is for messages. */
 convi_numbers convi_ints_of(convi_builder *b, convi_view view, const char *name);

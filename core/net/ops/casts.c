@@ -13,7 +13,7 @@ static int64_t integer_of(convi_builder *b, const convi_view *x, ptrdiff_t index
 {
     if (x->buffer->type == CONV_I64)
         return *convi_integer_at(x, index);
-    const double value = convi_real_at(x->buffer, convi_view_at(x, index));
+    const double value = convi_number_at(x, index);
     if (value >= -0x1p63 && value < 0x1p63)
         return (int64_t)value;
     convi_reject(b, "no integer can hold %g", value);
@@ -25,11 +25,9 @@ static double real_of(convi_builder *b, const convi_view *x, ptrdiff_t index, co
 {
     if (convi_is_narrow_integer(to))
         return (double)convi_wrap_integer(integer_of(b, x, index), to);
-    const bool is_integer = x->buffer->type == CONV_I64;
-    if (is_integer && to == CONV_ELEMENT_FLOAT)
+    if (x->buffer->type == CONV_I64 && to == CONV_ELEMENT_FLOAT)
         return (float)*convi_integer_at(x, index); /* Through double, it would round twice. */
-    const double value = is_integer ? (double)*convi_integer_at(x, index)
-                                    : convi_real_at(x->buffer, convi_view_at(x, index));
+    const double value = convi_number_at(x, index);
     return to == CONV_ELEMENT_BOOL ? value != 0 : value;
 }
 
@@ -43,8 +41,8 @@ static convi_view cast_constant(convi_builder *b, convi_view x, conv_element to)
         if (is_wide)
             *convi_integer_at(&out, i) = convi_wrap_integer(integer_of(b, &from, i), to);
         else
-            convi_store_real(out.buffer, convi_view_at(&out, i), real_of(b, &from, i, to));
-    return !convi_failed(b) && convi_view_broadcast(&out, &x) ? out : convi_set_status(b, CONV_OK);
+            convi_store_real(&out, i, real_of(b, &from, i, to));
+    return !convi_failed(b) && convi_view_broadcast(&out, &x) ? out : convi_no_value();
 }
 
 static convi_view cast(convi_builder *b, convi_view x, conv_element to)

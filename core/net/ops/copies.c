@@ -36,7 +36,7 @@ convi_view convi_op_concat(convi_builder *b)
     const int axis = convi_axis_of(b, convi_int(b, "axis", 0), convi_input(b, 0).rank);
     convi_view *parts = convi_builder_allocate(b, b->node->input_count, sizeof *parts);
     if (!parts)
-        return convi_set_status(b, CONV_OK);
+        return convi_no_value();
     for (ptrdiff_t i = 0; i < b->node->input_count; i++)
         parts[i] = convi_input(b, i);
     return concatenate(b, parts, b->node->input_count, axis);
@@ -107,12 +107,6 @@ static convi_view pad_axis(convi_builder *b, convi_view x, int axis, ptrdiff_t b
     return convi_resampled(b, x, axis, blends, before + size + after);
 }
 
-static bool is_zero(const convi_view *fill)
-{
-    const convi_buffer *buffer = fill->buffer;
-    return buffer->type == CONV_F32 && ((const float *)buffer->host)[fill->offset] == 0;
-}
-
 static convi_view read_fill(convi_builder *b, const convi_view *x)
 {
     if (!convi_has_input(b, 2) && x->buffer->type == CONV_I64)
@@ -120,7 +114,7 @@ static convi_view read_fill(convi_builder *b, const convi_view *x)
     const convi_view fill = convi_has_input(b, 2) ? convi_input(b, 2) : (convi_view){0};
     const bool is_double = fill.buffer && fill.buffer->doubles && convi_view_count(&fill) == 1;
     if (x->buffer->type != CONV_I64 && !is_double)
-        return convi_constant_scalar(b, convi_scalar(b, "value", 2, 0));
+        return convi_constant_scalar(b, (float)convi_scalar(b, "value", 2, 0));
     return convi_view_count(&fill) == 1 ? fill : convi_reject(b, "it needs one value to pad with");
 }
 
@@ -145,7 +139,7 @@ convi_view convi_op_pad(convi_builder *b)
             before[axis] >= 0 && after[axis] >= 0 && (axis >= 2 || before[axis] + after[axis] == 0);
         out = pad_axis(b, out, axis, before[axis], after[axis], fill);
     }
-    if (!convi_failed(b) && is_border && is_zero(&fill) && out.buffer != x.buffer) {
+    if (!convi_failed(b) && is_border && out.buffer != x.buffer && convi_number_at(&fill, 0) == 0) {
         convi_zero_padding *padded = convi_builder_allocate(b, 1, sizeof *padded);
         if (padded)
             *padded = (convi_zero_padding){out, x, before[2], before[3], after[2], after[3]};
@@ -196,9 +190,7 @@ static double source_of(const convi_builder *b, const scaling *s, double i)
         return s->count > 1 ? i * (size - 1) / (double)(s->count - 1) : 0;
     if (convi_attribute_equals(b, MODE, "pytorch_half_pixel"))
         return s->count > 1 ? centred : 0;
-    if (convi_attribute_equals(b, MODE,
-                               /* Measured from the centre, which is exact. */
-                               "half_pixel_symmetric"))
+    if (convi_attribute_equals(b, MODE, "half_pixel_symmetric")) /* From the centre, to be exact. */
         return unscaled(b, s, i + 0.5 - (double)s->count / 2) + size / 2 - 0.5;
     return convi_attribute_equals(b, MODE, "tf_half_pixel_for_nn") ? middle : centred;
 }
@@ -223,11 +215,11 @@ static convi_blend blend_at(const convi_builder *b, const scaling *s, ptrdiff_t 
 static bool read_scalings(convi_builder *b, const convi_view *x, scaling *scalings)
 {
     /* The scales of Upsample before opset 7. */
-    float image_scales[] = {1, 1, convi_float(b, "height_scale", 0),
-                            convi_float(b, "width_scale", 0)};
+    double image_scales[] = {1, 1, convi_float(b, "height_scale", 0),
+                             convi_float(b, "width_scale", 0)};
     const convi_numbers scales = image_scales[2] != 0 || image_scales[3] != 0
-                                     ? (convi_numbers){true, 4, .floats = image_scales}
-                                     : convi_floats(b, "scales", is_old_resize(b) ? 1 : 2);
+                                     ? (convi_numbers){true, 4, .reals = image_scales}
+                                     : convi_reals(b, "scales", is_old_resize(b) ? 1 : 2);
     const convi_numbers sizes = convi_ints(b, "sizes", 3);
     convi_axes axes;
     const int count = convi_axes_of(b, convi_ints(b, "axes", 0), x->rank, x->rank, &axes);
@@ -239,8 +231,8 @@ static bool read_scalings(convi_builder *b, const convi_view *x, scaling *scalin
     for (int i = 0; i < count && !convi_failed(b); i++) {
         scaling *s = &scalings[axes.at[i]];
         s->has_scale = scales.count > 0;
-        s->exact = sizes.count > 0 ? (double)sizes.ints[i] : s->exact * scales.floats[i];
-        s->scale = sizes.count > 0 ? s->exact / (double)s->size : scales.floats[i];
+        s->exact = sizes.count > 0 ? (double)sizes.ints[i] : s->exact * scales.reals[i];
+        s->scale = sizes.count > 0 ? s->exact / (double)s->size : scales.reals[i];
         if (!(s->scale > 0 && s->exact < INT32_MAX))
             convi_reject(b, "cannot scale axis %d, of size %td, by %g", axes.at[i], s->size,
                          s->scale);

@@ -6,17 +6,25 @@
 
 #include <string.h>
 
-double convi_real_at(const convi_buffer *buffer, ptrdiff_t offset)
+static double load(const convi_buffer *buffer, ptrdiff_t offset)
 {
     const char *at = (const char *)buffer->host + offset * (ptrdiff_t)conv_type_size(buffer->type);
+    if (buffer->type == CONV_I64)
+        return (double)*(const int64_t *)at;
     return buffer->doubles ? buffer->doubles[offset] : convi_sample(buffer->type, at);
 }
 
-void convi_store_real(convi_buffer *buffer, ptrdiff_t offset, double value)
+double convi_number_at(const convi_view *view, ptrdiff_t index)
 {
-    ((float *)buffer->host)[offset] = (float)value;
-    if (buffer->doubles)
-        buffer->doubles[offset] = value;
+    return load(view->buffer, convi_view_at(view, index));
+}
+
+void convi_store_real(const convi_view *view, ptrdiff_t index, double value)
+{
+    const ptrdiff_t offset = convi_view_at(view, index);
+    ((float *)view->buffer->host)[offset] = (float)value;
+    if (view->buffer->doubles)
+        view->buffer->doubles[offset] = value;
 }
 
 /* Returns the offset that output `i` reads in the first input, and stores its blend's weight. */
@@ -76,7 +84,7 @@ static double elementwise_f64(const convi_step *s, ptrdiff_t i)
 {
     double in[CONVI_MAX_INPUTS] = {0};
     for (int j = 0; j < s->input_count; j++)
-        in[j] = convi_real_at(s->in[j].buffer, convi_view_at(&s->in[j], i));
+        in[j] = convi_number_at(&s->in[j], i);
     const double value = evaluate_f64(s->elementwise.function, in[0], in[1], in[2]);
     const convi_activation clamp = s->elementwise.activation;
     return value < clamp.min ? clamp.min : value > clamp.max ? clamp.max : value;
@@ -86,8 +94,8 @@ static double resample_f64(const convi_step *s, ptrdiff_t i)
 {
     float weight;
     const ptrdiff_t at = source_offset(s, i, &weight), next = at + s->in->stride[s->resample.axis];
-    const double a = convi_real_at(s->in->buffer, at);
-    return weight == 0 ? a : (1.0 - weight) * a + weight * convi_real_at(s->in->buffer, next);
+    const double a = load(s->in->buffer, at);
+    return weight == 0 ? a : (1.0 - weight) * a + weight * load(s->in->buffer, next);
 }
 
 static double reduce_f64(const convi_step *s, ptrdiff_t i)
@@ -104,7 +112,7 @@ static double reduce_f64(const convi_step *s, ptrdiff_t i)
     for (ptrdiff_t t = 0; t < count; t++) {
         double term = 1;
         for (int j = 0; j < s->input_count; j++)
-            term *= convi_real_at(terms[j].buffer, convi_view_at(&terms[j], t));
+            term *= convi_number_at(&terms[j], t);
         total = convi_reduction_add(s->reduction, total, term);
     }
     return s->reduction == CONVI_REDUCTION_MEAN ? total / (double)count : total;
@@ -113,7 +121,7 @@ static double reduce_f64(const convi_step *s, ptrdiff_t i)
 static conv_status fold_doubles(const convi_step *s)
 {
     for (ptrdiff_t i = 0; i < convi_view_count(s->out); i++)
-        convi_store_real(s->out->buffer, convi_view_at(s->out, i),
+        convi_store_real(s->out, i,
                          s->kind == CONVI_STEP_REDUCE     ? reduce_f64(s, i)
                          : s->kind == CONVI_STEP_RESAMPLE ? resample_f64(s, i)
                                                           : elementwise_f64(s, i));

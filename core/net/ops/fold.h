@@ -7,9 +7,12 @@
 /* Evaluates a step whose operands are all constants, in the type of its output. */
 conv_status convi_fold(const conv_context *ctx, const convi_step *step);
 
-/* Load and store an element of a constant that is not i64, in f64 if the buffer has that too. */
-double convi_real_at(const convi_buffer *buffer, ptrdiff_t offset);
-void convi_store_real(convi_buffer *buffer, ptrdiff_t offset, double value);
+/*
+ * Load and store the element of a constant that has this row-major index, in f64 if its buffer has
+ * that too. Only the first takes i64.
+ */
+double convi_number_at(const convi_view *view, ptrdiff_t index);
+void convi_store_real(const convi_view *view, ptrdiff_t index, double value);
 
 static inline int64_t *convi_integer_at(const convi_view *view, ptrdiff_t index)
 {

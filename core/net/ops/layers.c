@@ -144,7 +144,7 @@ static convi_view convolve(convi_builder *b, convi_view x, const conv_desc *desc
     if (convi_failed(b) ||
         !convi_charge(b, sizeof(float) * (double)p->out.c * convi_filter_taps(p) +
                              PHASE_BYTES * phases))
-        return convi_set_status(b, CONV_OK);
+        return convi_no_value();
     convi_set_status(b, convi_problem_load_weights(b->program->ctx, desc, p, &layer.parameters));
     p->filter_stride = (ptrdiff_t)convi_filter_taps(p);
     return emit_layer(b, x, &layer);

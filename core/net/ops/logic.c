@@ -1,13 +1,6 @@
 /* Range, Equal and Where, from which exporters build masks and a detector's anchor grid. */
 #include "net/ops/operators.h"
 
-static double number_at(const convi_view *constant, ptrdiff_t index)
-{
-    return constant->buffer->type == CONV_I64
-               ? (double)*convi_integer_at(constant, index)
-               : convi_real_at(constant->buffer, convi_view_at(constant, index));
-}
-
 convi_view convi_op_range(convi_builder *b)
 {
     enum { START, LIMIT, STEP, INPUTS };
@@ -17,10 +10,10 @@ convi_view convi_op_range(convi_builder *b)
         convi_view value = convi_input(b, i);
         value = type == CONV_F32 ? convi_as_f32(b, value) : value;
         if (!convi_expect_constant(b, &value, "limits and step"))
-            return convi_set_status(b, CONV_OK);
+            return convi_no_value();
         if (convi_view_count(&value) != 1 || value.buffer->type != type)
             return convi_reject(b, "it takes three single numbers of one type");
-        given[i] = number_at(&value, 0);
+        given[i] = convi_number_at(&value, 0);
         if (!(fabs(given[i]) < 0x1p52))
             return convi_reject(b, "its input %d is %g, which is too large", i + 1, given[i]);
     }
@@ -37,7 +30,7 @@ convi_view convi_op_range(convi_builder *b)
         if (type == CONV_I64)
             *convi_integer_at(&out, i) = (int64_t)value;
         else
-            convi_store_real(out.buffer, i, value);
+            convi_store_real(&out, i, value);
     }
     return out;
 }
@@ -47,16 +40,16 @@ convi_view convi_op_equal(convi_builder *b)
 {
     convi_view in[] = {convi_input(b, 0), convi_input(b, 1)};
     if (!convi_broadcast(b, in, 2))
-        return convi_set_status(b, CONV_OK);
+        return convi_no_value();
     if (!convi_is_constant(&in[0]) || !convi_is_constant(&in[1]))
         return convi_binary(b, CONVI_EQUAL, convi_input(b, 0), convi_input(b, 1));
     const bool are_integers = in[0].buffer->type == CONV_I64 && in[1].buffer->type == CONV_I64;
     convi_charge_traversal(b, &in[0]);
     const convi_view out = convi_new_value(b, in[0], NULL, CONV_F32, true);
     for (ptrdiff_t i = 0; i < convi_view_count(&out); i++)
-        convi_store_real(out.buffer, convi_view_at(&out, i),
+        convi_store_real(&out, i,
                          are_integers ? *convi_integer_at(&in[0], i) == *convi_integer_at(&in[1], i)
-                                      : number_at(&in[0], i) == number_at(&in[1], i));
+                                      : convi_number_at(&in[0], i) == convi_number_at(&in[1], i));
     return out;
 }
 
@@ -64,10 +57,11 @@ static convi_view choose_integers(convi_builder *b)
 {
     convi_view in[] = {convi_input(b, 0), convi_input(b, 1), convi_input(b, 2)};
     if (!convi_broadcast(b, in, 3) || !convi_expect_constant(b, &in[0], "choice of integers"))
-        return convi_set_status(b, CONV_OK);
+        return convi_no_value();
     const convi_view out = convi_new_value(b, in[0], NULL, CONV_I64, true);
     for (ptrdiff_t i = 0; i < convi_view_count(&out); i++)
-        *convi_integer_at(&out, i) = *convi_integer_at(&in[number_at(&in[0], i) != 0 ? 1 : 2], i);
+        *convi_integer_at(&out, i) =
+            *convi_integer_at(&in[convi_number_at(&in[0], i) != 0 ? 1 : 2], i);
     return out;
 }
 

@@ -34,8 +34,8 @@ typedef struct convi_operator {
      * window of one or two sizes, and t for a tensor.
      */
     const char *attributes;
-    int variant;    /* A parameter for a lowering function that several operators share. */
-    uint8_t typing; /* A convi_typing. */
+    int variant; /* A parameter for a lowering function that several operators share. */
+    convi_typing typing;
     bool has_many_outputs, reads_only_shapes;
 } convi_operator;
 

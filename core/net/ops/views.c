@@ -23,15 +23,9 @@ convi_view convi_op_constant(convi_builder *b)
 {
     if (b->node->attribute_count != 1)
         return convi_reject(b, "it has %td values instead of one", b->node->attribute_count);
-    const conv_attribute *a = b->node->attributes;
-    if (a->tensor)
-        return convi_constant(b, a->tensor);
-    const int64_t count = (int64_t)a->count;
-    const int rank = convi_node_attribute(b->node, "value_ints") ||
-                     convi_node_attribute(b->node, "value_floats");
-    const conv_tensor tensor = a->ints ? conv_tensor_dense(a->ints, CONV_I64, rank, &count)
-                                       : conv_tensor_dense(a->floats, CONV_F32, rank, &count);
-    return convi_constant(b, &tensor);
+    const bool is_list = convi_node_attribute(b->node, "value_ints") ||
+                         convi_node_attribute(b->node, "value_floats");
+    return convi_attribute_value(b, b->node->attributes, is_list ? 1 : 0);
 }
 
 static bool expect_rank(convi_builder *b, ptrdiff_t rank)
@@ -234,6 +228,6 @@ convi_view convi_op_expand(convi_builder *b)
 {
     convi_view views[] = {convi_input(b, 0), shape_from(b, convi_ints(b, "shape", 1))};
     if (!convi_expect_fit(b, &views[1]) || !convi_broadcast(b, views, 2))
-        return convi_set_status(b, CONV_OK);
+        return convi_no_value();
     return views[0];
 }

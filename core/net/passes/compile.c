@@ -40,8 +40,6 @@ void convi_program_destroy(convi_program *program)
     }
     convi_block_release(ctx, &program->constants);
     convi_scratch_destroy(program->arena);
-    convi_free(ctx, program->steps.array.items);
-    convi_free(ctx, program->buffers.array.items);
     convi_zone_clear(&program->zone);
     convi_free(ctx, program);
 }

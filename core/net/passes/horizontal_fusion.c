@@ -94,7 +94,7 @@ static convi_view add_wide_layer(convi_builder *b, const group *g, convi_step *c
 /* Moves the steps from `from` on to just before step `to`. */
 static void move_back(convi_program *p, ptrdiff_t from, ptrdiff_t to)
 {
-    void **steps = p->steps.array.items;
+    void **steps = p->steps.items;
     for (; from < p->steps.count; from++, to++) {
         void *moved = steps[from];
         memmove(steps + to + 1, steps + to, (from - to) * sizeof *steps);

@@ -111,7 +111,7 @@ static void mark_unused_nodes(convi_builder *b)
     const convi_graph *graph = b->program->graph;
     bool *is_read = convi_builder_allocate(b, graph->values.count, sizeof *is_read);
     for (ptrdiff_t i = 0; is_read && i < graph->outputs.count; i++)
-        is_read[((const convi_value *)convi_list_at(&graph->outputs, i))->index] = true;
+        is_read[convi_value_at(&graph->outputs, i)->index] = true;
     for (ptrdiff_t i = graph->nodes.count; is_read && i-- > 0;) {
         const convi_node *node = graph->order[i];
         bool is_used = false, has_elements = false;
@@ -126,24 +126,6 @@ static void mark_unused_nodes(convi_builder *b)
             if (node->inputs[in])
                 is_read[node->inputs[in]->index] = true;
     }
-}
-
-/* Boolean outputs that are constant are returned as i64. */
-static void convert_boolean_outputs(convi_builder *b)
-{
-    const convi_list *outputs = &b->program->graph->outputs;
-    for (ptrdiff_t i = 0; i < outputs->count; i++) {
-        const convi_value *value = convi_list_at(outputs, i);
-        convi_view *view = &b->values[value->index];
-        if (value->element == CONV_ELEMENT_BOOL && convi_is_constant(view))
-            *view = convi_as_declared(b, *view, CONV_ELEMENT_INT64);
-    }
-}
-
-static convi_view output_value(const convi_builder *b, ptrdiff_t index)
-{
-    const convi_value *value = convi_list_at(&b->program->graph->outputs, index);
-    return b->values[value->index];
 }
 
 /* Appends a packed copy of a value to a GPU's buffer of outputs. */
@@ -162,22 +144,23 @@ static void lower_outputs(convi_builder *b)
     convi_program *p = b->program;
     const ptrdiff_t count = p->graph->outputs.count;
     convi_view packed_outputs = {.rank = 1};
-    convert_boolean_outputs(b);
-    for (ptrdiff_t i = 0; i < count && p->ctx->device->gpu; i++) {
-        const convi_view value = output_value(b, i);
-        packed_outputs.size[0] = convi_min(convi_round_up(packed_outputs.size[0], CONVI_ALIGNMENT) +
-                                               convi_view_count(&value),
-                                           CONVI_MAX_EXTENT);
+    for (ptrdiff_t i = 0; i < count; i++) {
+        const convi_value *output = convi_value_at(&p->graph->outputs, i);
+        convi_view *value = &b->values[output->index];
+        if (output->element == CONV_ELEMENT_BOOL && convi_is_constant(value)) /* Returned as i64. */
+            *value = convi_as_declared(b, *value, CONV_ELEMENT_INT64);
+        const ptrdiff_t offset = convi_round_up(packed_outputs.size[0], CONVI_ALIGNMENT);
+        if (p->ctx->device->gpu)
+            packed_outputs.size[0] = convi_min(offset + convi_view_count(value), CONVI_MAX_EXTENT);
     }
     packed_outputs = convi_new_value(b, packed_outputs, NULL, CONV_F32, false);
 
     for (ptrdiff_t i = 0; i < count && !convi_failed(b); i++) {
-        convi_view value = output_value(b, i);
+        convi_view value = b->values[convi_value_at(&p->graph->outputs, i)->index];
         if (value.buffer->type != CONV_I64 && p->ctx->device->gpu)
             value = append_output(b, value, &packed_outputs);
-        else if (value.buffer->storage ==
-                 CONVI_STORAGE_EXTERNAL) /* It may alias the caller's output. */
-            value = convi_copy_of(b, value, &value);
+        else if (value.buffer->storage == CONVI_STORAGE_EXTERNAL)
+            value = convi_copy_of(b, value, &value); /* It may alias the caller's output. */
         else if (value.buffer->type != CONV_I64)
             value = convi_as_f32(b, value);
         convi_emit(b, (convi_step){.kind = CONVI_STEP_OUTPUT, .in = &value, .input_count = 1});
@@ -196,12 +179,12 @@ conv_status convi_lower(convi_program *program, const conv_tensor *inputs)
     program->reports = convi_builder_allocate(&b, graph->nodes.count, sizeof *program->reports);
 
     for (ptrdiff_t i = 0; i < graph->values.count && !convi_failed(&b); i++) {
-        const convi_value *value = convi_list_at(&graph->values, i);
+        const convi_value *value = graph->values.items[i];
         if (value->source == CONVI_SOURCE_CONSTANT && value->is_needed)
             b.values[i] = convi_as_declared(&b, convi_constant(&b, &value->tensor), value->element);
     }
     for (ptrdiff_t i = 0; i < graph->inputs.count && !convi_failed(&b); i++) {
-        const convi_value *value = convi_list_at(&graph->inputs, i);
+        const convi_value *value = graph->inputs.items[i];
         program->inputs[i].planned = inputs[i];
         b.values[value->index] =
             convi_as_declared(&b, lower_input(&b, value, &program->inputs[i]), value->element);

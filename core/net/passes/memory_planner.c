@@ -25,12 +25,11 @@ static bool is_used(const convi_buffer *buffer, convi_storage storage)
 /* Drops the removed steps from the list, so that a run does not iterate over them. */
 static void compact_steps(convi_program *p)
 {
-    convi_step **steps = p->steps.array.items;
     const ptrdiff_t count = p->steps.count;
     p->steps.count = 0;
     for (ptrdiff_t i = 0; i < count; i++)
-        if (steps[i]->kind != CONVI_STEP_REMOVED)
-            steps[p->steps.count++] = steps[i];
+        if (convi_step_at(p, i)->kind != CONVI_STEP_REMOVED)
+            p->steps.items[p->steps.count++] = p->steps.items[i];
 }
 
 /* A layer whose residual is dead afterwards writes its output there, and so touches less memory. */
@@ -136,8 +135,8 @@ static conv_status allocate_arena(convi_program *p)
         return CONV_ERR_MEMORY;
     ptrdiff_t count = 0, fitted = 0, end = 0;
     for (ptrdiff_t i = 0; i < p->buffers.count; i++)
-        if (is_used(convi_list_at(&p->buffers, i), CONVI_STORAGE_ARENA))
-            buffers[count++] = convi_list_at(&p->buffers, i);
+        if (is_used(p->buffers.items[i], CONVI_STORAGE_ARENA))
+            buffers[count++] = p->buffers.items[i];
     convi_sort(buffers, count, sizeof *buffers, is_larger);
     for (; fitted < convi_min(count, MAX_FITTED) && end <= MAX_BYTES; fitted++) {
         first_fit(buffers[fitted], buffers + count, fitted);
@@ -159,13 +158,9 @@ static bool needs_upload(const convi_buffer *buffer)
 static conv_status upload_constants(convi_program *p)
 {
     const conv_context *ctx = p->ctx;
-    convi_buffer **buffers = p->buffers.array.items;
     ptrdiff_t bytes = 0;
     for (ptrdiff_t i = 0; i < p->buffers.count; i++)
-        if (needs_upload(buffers[i])) {
-            buffers[i]->at.offset = bytes;
-            bytes += aligned_bytes(buffers[i]);
-        }
+        bytes += needs_upload(p->buffers.items[i]) ? aligned_bytes(p->buffers.items[i]) : 0;
     if (bytes == 0)
         return CONV_OK;
     void *queue = NULL;
@@ -175,12 +170,14 @@ static conv_status upload_constants(convi_program *p)
     if (status == CONV_OK)
         status = ctx->device->gpu->queue_create(ctx, &queue);
     if (status == CONV_OK) {
-        for (ptrdiff_t i = 0; i < p->buffers.count; i++)
-            if (needs_upload(buffers[i])) {
-                buffers[i]->at.base = p->constants.memory;
-                memcpy(packed + buffers[i]->at.offset, buffers[i]->host,
-                       convi_buffer_bytes(buffers[i]));
-            }
+        for (ptrdiff_t i = 0, offset = 0; i < p->buffers.count; i++) {
+            convi_buffer *buffer = p->buffers.items[i];
+            if (!needs_upload(buffer))
+                continue;
+            buffer->at = (convi_address){p->constants.memory, offset};
+            memcpy(packed + offset, buffer->host, convi_buffer_bytes(buffer));
+            offset += aligned_bytes(buffer);
+        }
         const convi_copy copy = {{packed}, {p->constants.memory}, CONV_HOST, CONV_DEVICE, bytes};
         status = convi_queue_finish(ctx, queue, ctx->device->gpu->copy(ctx, &copy, queue));
         ctx->device->gpu->queue_destroy(ctx, queue);

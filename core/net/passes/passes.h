@@ -1,15 +1,10 @@
-/* The passes, which validate a graph and compile it into a program. */
+/* The passes that compile a graph, which conv_net_finish() has validated, into a program. */
 #ifndef CONVI_NET_PASSES_PASSES_H
 #define CONVI_NET_PASSES_PASSES_H
 
 #include "net/graph/program.h"
 
 #define CONVI_DEPTH_FIRST_NAME "chain" /* The public name of depth-first fusion. */
-
-conv_status convi_graph_declare_element(convi_graph *graph, const char *name, conv_element element);
-
-/* Checks the graph, sorts it, infers the element types, and marks the needed and static values. */
-conv_status convi_graph_validate(convi_graph *graph);
 
 /* Runs the passes below for one tensor per input. Destroy the program even after a failure. */
 conv_status convi_compile(const convi_graph *graph, const conv_tensor *inputs,

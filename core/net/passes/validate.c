@@ -1,8 +1,10 @@
-/* Validation: the checks and inferences that do not depend on the shapes of the inputs. */
+/*
+ * Validation, which does not depend on the shapes of the inputs: checks the graph, sorts it, infers
+ * the element types, and marks the needed and static values.
+ */
 #include "base/arith.h"
 #include "base/error.h"
 #include "net/ops/operators.h"
-#include "net/passes/passes.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -120,7 +122,7 @@ static conv_status check_support(const convi_graph *graph)
 {
     findings f = {0};
     for (ptrdiff_t i = 0; i < graph->nodes.count; i++) {
-        const convi_node *node = convi_list_at(&graph->nodes, i);
+        const convi_node *node = graph->nodes.items[i];
         if (!node->schema) {
             add_finding(&f, node, "the operator %.60s", node->op);
             continue;
@@ -207,7 +209,7 @@ static conv_status sort_nodes(convi_graph *graph, convi_node **order)
     visit *visits = convi_allocate_zeroed(graph->ctx, graph->nodes.count, sizeof *visits);
     conv_status status = visits ? CONV_OK : CONV_ERR_MEMORY;
     for (ptrdiff_t i = 0; i < graph->nodes.count && status == CONV_OK; i++)
-        status = sort_from(convi_list_at(&graph->nodes, i), visits, &order);
+        status = sort_from(graph->nodes.items[i], visits, &order);
     convi_free(graph->ctx, visits);
     return status;
 }
@@ -233,7 +235,7 @@ static conv_element infer_element(const convi_node *node)
 {
     const conv_element first = common_element(node, 0, 1);
     const conv_attribute *to = convi_node_attribute(node, "to");
-    switch ((convi_typing)node->schema->typing) {
+    switch (node->schema->typing) {
     case CONVI_AS_FIRST_INPUT:
         break;
     case CONVI_AS_ALL_INPUTS:
@@ -281,15 +283,19 @@ static void mark_inputs(convi_node *node)
         }
 }
 
-conv_status convi_graph_validate(convi_graph *graph)
+conv_status conv_net_finish(conv_net *net)
 {
+    convi_graph *graph = convi_graph_of(net);
+    conv_status status = convi_expect_unfinished(graph);
+    if (status != CONV_OK)
+        return status;
     convi_node **order =
         convi_zone_allocate_zeroed(&graph->zone, graph->nodes.count, sizeof *order);
-    conv_status status = order ? sort_nodes(graph, order) : CONV_ERR_MEMORY;
+    status = order ? sort_nodes(graph, order) : CONV_ERR_MEMORY;
     if (status != CONV_OK)
         return status;
     for (ptrdiff_t i = 0; i < graph->outputs.count; i++)
-        ((convi_value *)convi_list_at(&graph->outputs, i))->is_needed = true;
+        convi_value_at(&graph->outputs, i)->is_needed = true;
     for (ptrdiff_t i = 0; i < graph->nodes.count; i++)
         find_operator(order[i]);
     for (ptrdiff_t i = graph->nodes.count; i-- > 0;)
@@ -302,7 +308,7 @@ conv_status convi_graph_validate(convi_graph *graph)
         if ((status = check_node(order[i])) != CONV_OK)
             return convi_node_error(order[i], status);
     for (ptrdiff_t i = 0; i < graph->outputs.count; i++) {
-        const convi_value *output = convi_list_at(&graph->outputs, i);
+        const convi_value *output = graph->outputs.items[i];
         if (output->source == CONVI_SOURCE_UNDEFINED)
             return convi_fail(CONV_ERR_ARGUMENT, "nothing makes the output '%s'", output->name);
     }
@@ -312,10 +318,10 @@ conv_status convi_graph_validate(convi_graph *graph)
     return CONV_OK;
 }
 
-conv_status convi_graph_declare_element(convi_graph *graph, const char *name, conv_element element)
+conv_status conv_net_declare_element(conv_net *net, const char *name, conv_element element)
 {
     convi_value *value;
-    const conv_status status = convi_graph_value(graph, name, &value);
+    const conv_status status = convi_graph_value(convi_graph_of(net), name, &value);
     if (status != CONV_OK)
         return status;
     const convi_operator *schema = value->node ? convi_operator_find(value->node->op) : NULL;

@@ -8,11 +8,6 @@
 #include "runtime/stream.h"
 #include "runtime/strided.h"
 
-static const char *name_at(const convi_list *values, ptrdiff_t index)
-{
-    return ((const convi_value *)convi_list_at(values, index))->name;
-}
-
 /* Queues the copy of an input, from host or device memory, to its buffer in the arena. */
 static conv_status upload(const convi_execution *run, const convi_input_binding *binding,
                           const conv_tensor *tensor, convi_address from)
@@ -36,9 +31,9 @@ static conv_status load_inputs(const convi_execution *run)
         if (!binding->view.buffer || convi_view_count(&binding->view) == 0)
             continue;
         convi_address at;
-        status =
-            convi_tensor_locate(p->ctx, convi_label_of("input", name_at(&p->graph->inputs, i)).text,
-                                CONVI_COPIES, &run->inputs[i], &at);
+        const convi_label name =
+            convi_label_of("input", convi_value_at(&p->graph->inputs, i)->name);
+        status = convi_tensor_locate(p->ctx, name.text, CONVI_COPIES, &run->inputs[i], &at);
         if (status == CONV_OK && p->ctx->device->gpu)
             status = upload(run, binding, &run->inputs[i], at);
         else if (status == CONV_OK)
@@ -110,7 +105,8 @@ conv_status convi_execute_with(convi_execution *run, convi_execution_body *work,
 
 static conv_status check_output(const convi_program *p, ptrdiff_t index, const conv_tensor *tensor)
 {
-    const convi_label name = convi_label_of("output", name_at(&p->graph->outputs, index));
+    const convi_label name =
+        convi_label_of("output", convi_value_at(&p->graph->outputs, index)->name);
     const convi_view *value = p->outputs[index]->in;
     convi_view view;
     convi_address at;

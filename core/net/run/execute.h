@@ -3,6 +3,7 @@
 #define CONVI_NET_RUN_EXECUTE_H
 
 #include "net/graph/program.h"
+#include "runtime/array.h"
 #include "runtime/staging_buffer.h"
 
 /* A net's memory for transfers. It outlives the programs, since page-locking is slow. */
@@ -33,7 +34,7 @@ conv_status convi_execute(convi_execution *run, const conv_tensor *outputs);
 conv_status convi_execute_select(convi_execution *run, float threshold, convi_selected_rows *kept);
 conv_status convi_execute_profile(convi_execution *run);
 
-/* The frame of the three above: acquires the arena, loads the inputs, and calls `work`. */
+/* What the three above share: it acquires the arena, loads the inputs, and calls `work`. */
 typedef conv_status convi_execution_body(convi_execution *run, void *argument);
 conv_status convi_execute_with(convi_execution *run, convi_execution_body *work, void *argument);
 
