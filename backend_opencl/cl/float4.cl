@@ -1,6 +1,6 @@
 /* Loads and stores four adjacent channels of a pixel as a float4. */
-#ifndef CONVI_QUADS_CL
-#define CONVI_QUADS_CL
+#ifndef CONVI_FLOAT4_CL
+#define CONVI_FLOAT4_CL
 
 #include "common.cl"
 #include "layer.h"

@@ -188,7 +188,7 @@ conv_status convi_image_read(const char *name, const conv_tensor *tensor, convi_
         return convi_fail(CONV_ERR_ARGUMENT, "%s is a batch of %td images; it must be one", name,
                           layout->n);
     if (layout->h > INT32_MAX || layout->w > INT32_MAX)
-        return convi_fail(CONV_ERR_ARGUMENT, "%s is %td wide and %td high; the most is %d", name,
+        return convi_fail(CONV_ERR_ARGUMENT, "%s is %td wide and %td high; the limit is %d", name,
                           layout->w, layout->h, INT32_MAX);
     return convi_address_read(name, tensor, &image->at);
 }

@@ -146,7 +146,7 @@ TEST(values_of_faces_at_any_depth)
                             "bytes.npy" BLUE_FACE "unit.npy" BLUE_FACE);
 }
 
-/* As write_picture() in grey, on a dark ramp. The last row is `fill`. */
+/* As write_image() in grey, on a dark ramp. The last row is `fill`. */
 static void write_floats(const char *name, float black, float white, float fill)
 {
     static float samples[40][50];

@@ -6,12 +6,12 @@
 
 /* One random number per statement: C leaves open the order of those within an expression. */
 
-enum { MOST_IMAGES = 40, MOST_ELEMENTS = 12000 };
+enum { MAX_IMAGES = 40, MAX_ELEMENTS = 12000 };
 
 typedef struct generator {
     net_builder *s;
     rng random;
-    const value *images[MOST_IMAGES];
+    const value *images[MAX_IMAGES];
     int count;
 } generator;
 
@@ -221,7 +221,7 @@ static net_builder *random_net(conv_context *ctx, uint64_t seed)
     for (int steps = draw(&m, 1, 14); steps > 0; steps--) {
         const value *x = m.images[draw(&m, 0, 5) ? m.count - 1 : draw(&m, 0, m.count - 1)];
         const value *y = ONE_OF(&m, STEPS)(&m, x);
-        if (array_count(&y->expected) <= MOST_ELEMENTS && size_of(y, 2) * size_of(y, 3) < 1000)
+        if (array_count(&y->expected) <= MAX_ELEMENTS && size_of(y, 2) * size_of(y, 3) < 1000)
             m.images[m.count++] = y;
     }
     build_output(m.s, m.images[m.count - 1]);

@@ -151,7 +151,7 @@ static const char *const PATTERNS[] = {
     "Shape x > y start=n end=n", "Cast x > y to=7", "ConstantOfShape i > y"};
 /* clang-format on */
 
-enum { MOST_ELEMENTS = 256, MOST_BYTES = 1 << 22 };
+enum { MAX_ELEMENTS = 256, MAX_BYTES = 1 << 22 };
 
 static int64_t draw_number(rng *random)
 {
@@ -181,7 +181,7 @@ static conv_tensor draw_tensor(rng *random, bool integers, int rank, void *data)
 /* Each tensor of the node is an input or a constant. Returns the number of inputs. */
 static int add_random_node(conv_net *net, rng *random, conv_tensor *inputs)
 {
-    static int64_t data[5][MOST_ELEMENTS];
+    static int64_t data[5][MAX_ELEMENTS];
     const int rank = (int)random_int(random, 1, 4);
     char line[200] = "", *to = line;
     int tensors = 0, count = 0;
@@ -211,7 +211,7 @@ static int add_random_node(conv_net *net, rng *random, conv_tensor *inputs)
 static void *allocate_little(void *user, size_t bytes, size_t alignment)
 {
     (void)user;
-    return bytes <= MOST_BYTES ? aligned_alloc(alignment, bytes) : NULL;
+    return bytes <= MAX_BYTES ? aligned_alloc(alignment, bytes) : NULL;
 }
 
 static void release(void *user, void *memory)
@@ -232,7 +232,7 @@ TEST(net_random_nodes_run_or_are_named_in_the_error)
     conv_context *ctx;
     REQUIRE_OK(conv_context_create(&options, &ctx));
     rng random = {test_seed()};
-    static int64_t output[MOST_ELEMENTS];
+    static int64_t output[MAX_ELEMENTS];
     const int count = test_scaled(4000);
     int runs = 0;
     for (int i = 0; i < count && !test_failed(); i++) {
@@ -248,7 +248,7 @@ TEST(net_random_nodes_run_or_are_named_in_the_error)
             for (int axis = 0; axis < out.rank; axis++)
                 elements *= (double)out.size[axis];
             out.data = output;
-            if (elements <= MOST_ELEMENTS)
+            if (elements <= MAX_ELEMENTS)
                 runs += CHECK_OK(conv_net_run(net, inputs, input_count, &out, 1, NULL));
         }
         conv_net_destroy(net);

@@ -16,7 +16,7 @@
 #define I64 CONVI__ELEMENT__INT64
 #define BOOL CONVI__ELEMENT__BOOL
 
-enum { MOST_VALUES = 128 };
+enum { MAX_VALUES = 128 };
 
 typedef struct operand {
     Convi__Element element;
@@ -30,9 +30,9 @@ typedef struct example {
 } example;
 
 typedef struct numbers {
-    float reals[MOST_VALUES];
-    int64_t integers[MOST_VALUES], count;
-    uint8_t bytes[MOST_VALUES];
+    float reals[MAX_VALUES];
+    int64_t integers[MAX_VALUES], count;
+    uint8_t bytes[MAX_VALUES];
 } numbers;
 
 static void parse(const char *text, numbers *n)

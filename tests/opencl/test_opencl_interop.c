@@ -185,11 +185,11 @@ TEST(opencl_interop_names_the_limit_of_a_buffer)
 
 TEST(opencl_interop_lists_the_loaders_platforms)
 {
-    enum { MOST = 16 };
-    cl_platform_id platforms[MOST];
+    enum { MAX_PLATFORMS = 16 };
+    cl_platform_id platforms[MAX_PLATFORMS];
     cl_uint count = 0;
     conv_platform_info info = CONV_PLATFORM_INFO_INIT;
-    REQUIRE_CL(clGetPlatformIDs(MOST, platforms, &count));
+    REQUIRE_CL(clGetPlatformIDs(MAX_PLATFORMS, platforms, &count));
     for (cl_uint i = 0; i < count && CHECK_OK(conv_platform_query("opencl", (int)i, &info)); i++) {
         char vendor[256];
         REQUIRE_CL(

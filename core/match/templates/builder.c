@@ -53,7 +53,7 @@ static conv_status read_image(const char *name, const conv_tensor *tensor, ptrdi
     if (status != CONV_OK)
         return status;
     if (image->layout.c > CONVI_MAX_TEMPLATE_CHANNELS)
-        return convi_fail(CONV_ERR_ARGUMENT, "%s has %td channels; the most is %d", name,
+        return convi_fail(CONV_ERR_ARGUMENT, "%s has %td channels; the limit is %d", name,
                           image->layout.c, CONVI_MAX_TEMPLATE_CHANNELS);
     if (image->layout.h * image->layout.w > CONVI_MAX_TAPS)
         return convi_fail(CONV_ERR_ARGUMENT, "%s is %td wide and %td high; the limit is %d pixels",
