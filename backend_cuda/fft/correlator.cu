@@ -141,7 +141,7 @@ conv_status make_spectra(const correlator &self, const convi_correlator_setup &s
     args.filters = 0;
     count_tiles(args);
 
-    launch_sequence work(self.ctx, convi_cuda(self.ctx)->setup_stream);
+    launch_sequence work(self.ctx, self.ctx->setup_queue);
     if (self.tiling.is_fused)
         run_fused(work, args, count, 1);
     else
@@ -217,11 +217,6 @@ conv_status correlate(const void *prepared, const convi_correlation *run)
     return work.status;
 }
 
-void *setup_queue(const conv_context *ctx)
-{
-    return convi_cuda(ctx)->setup_stream;
-}
-
 conv_status clear(const conv_context *ctx, convi_address at, size_t bytes, void *queue)
 {
     launch_sequence work(ctx, queue);
@@ -252,8 +247,7 @@ fft_args make_args(const convi_problem &problem, const convi_fft_tiling &tiling)
 
 using namespace convi::fft;
 
-const convi_fft_device convi_cuda_fft = {setup_queue,
-                                         clear,
+const convi_fft_device convi_cuda_fft = {clear,
                                          limits,
                                          fits_int32,
                                          estimate,

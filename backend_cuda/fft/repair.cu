@@ -92,7 +92,7 @@ convi_repair_plan *prepare_repair(convi_resources *owner, const convi_problem *p
         return nullptr;
     convi_repair_plan &plan = self->plan;
     self->ctx = owner->ctx;
-    launch_sequence work(self->ctx, convi_cuda(self->ctx)->setup_stream);
+    launch_sequence work(self->ctx, self->ctx->setup_queue);
     if ((owner->status = work.status) == CONV_OK)
         owner->status = CONVI_CUDA_CALL(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
             &self->blocks, repair_kernel, GROUP, SHARED_BYTES));

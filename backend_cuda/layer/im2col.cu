@@ -92,7 +92,7 @@ struct cublas_plan {
     {
         convi_cublas_destroy(cublas);
         convi_op_destroy(im2col);
-        convi_cuda_free(ctx, weights);
+        convi_gpu_free(ctx, weights);
     }
 
     void run(launch_sequence &sequence, const convi_operands &operands) const

@@ -127,8 +127,8 @@ static conv_status inspect_code(const conv_context *ctx, convi_cuda_state *state
 
 static void close_device(conv_context *ctx)
 {
-    if (convi_cuda(ctx)->setup_stream)
-        convi_cuda_gpu.queue_destroy(ctx, convi_cuda(ctx)->setup_stream);
+    if (ctx->setup_queue)
+        convi_cuda_gpu.queue_destroy(ctx, ctx->setup_queue);
     convi_free(ctx, ctx->device_state);
     ctx->device_state = NULL;
 }
@@ -146,13 +146,11 @@ static conv_status open_device(conv_context *ctx, int index)
     state->ordinal = index;
     ctx->device_state = state;
 
-    void *queue = NULL;
     status = read_limits(state);
     if (status == CONV_OK)
         status = inspect_code(ctx, state);
     if (status == CONV_OK)
-        status = convi_cuda_gpu.queue_create(ctx, &queue);
-    state->setup_stream = queue;
+        status = convi_cuda_gpu.queue_create(ctx, &ctx->setup_queue);
     if (status != CONV_OK)
         close_device(ctx);
     return status;

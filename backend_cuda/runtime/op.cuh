@@ -154,7 +154,7 @@ conv_status upload(const conv_context *ctx, size_t count, Item **memory, Fill fi
         return CONV_ERR_MEMORY;
     fill(host);
     void *made;
-    const conv_status status = convi_cuda_upload(ctx, host, count * sizeof(Item), &made);
+    const conv_status status = convi_gpu_upload(ctx, host, count * sizeof(Item), &made);
     *memory = static_cast<Item *>(made);
     convi_free(ctx, host);
     return status;
@@ -169,7 +169,7 @@ template <class Arguments> struct weighted_plan {
 
     ~weighted_plan()
     {
-        convi_cuda_free(ctx, global.floats);
+        convi_gpu_free(ctx, global.floats);
     }
 
     const void *kernel() const

@@ -1,4 +1,4 @@
-/* Error messages, the check for fork(), the current device, and uploads. */
+/* Error messages, the check for fork(), and the current device. */
 #include "backend_cuda/runtime/runtime.h"
 
 #include "base/error.h"
@@ -55,33 +55,4 @@ void convi_cuda_leave(const convi_cuda_scope *scope)
     (void)cudaThreadExchangeStreamCaptureMode(&mode);
     if (scope->device >= 0)
         (void)cudaSetDevice(scope->device);
-}
-
-conv_status convi_cuda_upload(const conv_context *ctx, const void *host, size_t bytes,
-                              void **memory)
-{
-    convi_copy copy = {.from = {(void *)(uintptr_t)host, 0},
-                       .from_memory = CONV_HOST,
-                       .to_memory = CONV_DEVICE,
-                       .run_bytes = (ptrdiff_t)bytes};
-    *memory = NULL;
-    conv_status status = ctx->device->allocate(ctx, CONV_BUFFER_DEVICE, bytes, &copy.to.base);
-    if (status != CONV_OK)
-        return status;
-
-    /* The default stream would wait for the caller's work, and invalidate its graph capture. */
-    status = ctx->device->gpu->copy(ctx, &copy, convi_cuda(ctx)->setup_stream);
-    if (status == CONV_OK)
-        status = ctx->device->gpu->queue_wait(ctx, convi_cuda(ctx)->setup_stream);
-    if (status == CONV_OK)
-        *memory = copy.to.base;
-    else
-        convi_cuda_free(ctx, copy.to.base);
-    return status;
-}
-
-void convi_cuda_free(const conv_context *ctx, void *memory)
-{
-    if (memory)
-        ctx->device->release(ctx, CONV_BUFFER_DEVICE, memory);
 }

@@ -19,7 +19,6 @@ typedef struct convi_cuda_state {
     int shared_bytes;          /* The maximum for a block that opts in. */
     bool has_dependent_launch; /* Programmatic dependent launch: see launch.cuh. */
     convi_cuda_texture_limits texture;
-    cudaStream_t setup_stream; /* For convi_cuda_upload(). */
 } convi_cuda_state;
 
 static inline const convi_cuda_state *convi_cuda(const conv_context *ctx)
@@ -56,14 +55,5 @@ typedef struct convi_cuda_scope {
  */
 conv_status convi_cuda_enter(const conv_context *ctx, convi_cuda_scope *scope);
 void convi_cuda_leave(const convi_cuda_scope *scope);
-
-/* The next two enter the device themselves. */
-
-/* Allocates device memory and copies `host` to it, synchronously. Stores NULL on failure. */
-conv_status convi_cuda_upload(const conv_context *ctx, const void *host, size_t bytes,
-                              void **memory);
-
-/* Accepts NULL. */
-void convi_cuda_free(const conv_context *ctx, void *memory);
 
 #endif

@@ -44,11 +44,6 @@ const convi_cl_kernel *convi_cl_own_kernel(convi_resources *owner, const convi_c
     return owner->status == CONV_OK ? kernel : NULL;
 }
 
-static void *setup_queue(const conv_context *ctx)
-{
-    return convi_cl(ctx)->setup_queue;
-}
-
 /* The device may be small, so batches and spectra take only a share of its memory. */
 static convi_fft_limits limits(const conv_context *ctx)
 {
@@ -156,7 +151,7 @@ static void make_spectra(convi_resources *owner, correlator self,
     const convi_cl_kernel *gains =
         setup->gains ? convi_cl_own_kernel(owner, &build, "gains") : NULL;
 
-    void *queue = convi_cl(self.ctx)->setup_queue;
+    void *queue = self.ctx->setup_queue;
     const ptrdiff_t count = setup->partitions->in.n;
     const fft_args args = make_args(setup->partitions, &setup->partition_tiling);
     convi_cl_launch launch = {
@@ -271,7 +266,6 @@ static conv_status correlate(const void *prepared, const convi_correlation *run)
 }
 
 const convi_fft_device convi_cl_fft = {
-    .setup_queue = setup_queue,
     .clear = convi_cl_clear,
     .limits = limits,
     .fits_int32 = fits_int32,

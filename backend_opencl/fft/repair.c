@@ -88,7 +88,7 @@ static void make_spectra(convi_resources *owner, const repairer *self, const con
 {
     const convi_cl_kernel *kernels[] = {convi_cl_own_kernel(owner, build, "spectra_rows"),
                                         convi_cl_own_kernel(owner, build, "spectra_columns")};
-    void *queue = convi_cl(self->ctx)->setup_queue;
+    void *queue = self->ctx->setup_queue;
     convi_cl_launch launch = launch_on(self, &self->arguments);
     launch.groups = self->plan.spectra_groups;
     for (int i = 0; i < CONVI_COUNT(kernels) && owner->status == CONV_OK; i++)

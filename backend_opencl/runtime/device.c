@@ -68,14 +68,14 @@ static void close_device(conv_context *ctx)
 {
     convi_cl_state *state = convi_cl(ctx);
     CONVI_CL_QUIETLY(clFinish, state->queue);
-    CONVI_CL_QUIETLY(clFinish, state->setup_queue);
+    CONVI_CL_QUIETLY(clFinish, ctx->setup_queue);
     convi_cl_kernel *const kernels[] = {&state->copy, &state->range, &state->rescale,
                                         &state->select};
     for (int i = 0; i < CONVI_COUNT(kernels); i++)
         convi_cl_kernel_release(kernels[i]);
     convi_cl_cache_release(&state->programs);
     CONVI_CL_QUIETLY(clReleaseCommandQueue, state->queue);
-    CONVI_CL_QUIETLY(clReleaseCommandQueue, state->setup_queue);
+    CONVI_CL_QUIETLY(clReleaseCommandQueue, ctx->setup_queue);
     CONVI_CL_QUIETLY(clReleaseContext, state->context);
     convi_mutex_destroy(&state->mutex);
     convi_free(ctx, state);
@@ -100,8 +100,8 @@ static conv_status open_device(conv_context *ctx, int index)
     if (status == CONV_OK)
         CONVI_CL_MAKE(status, state->queue, clCreateCommandQueue, state->context, state->device, 0);
     if (status == CONV_OK)
-        CONVI_CL_MAKE(status, state->setup_queue, clCreateCommandQueue, state->context,
-                      state->device, 0);
+        CONVI_CL_MAKE(status, ctx->setup_queue, clCreateCommandQueue, state->context, state->device,
+                      0);
     ctx->native = state->context;
     if (status != CONV_OK)
         close_device(ctx);

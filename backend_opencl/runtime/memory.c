@@ -35,7 +35,7 @@ static conv_status allocate_locked(const conv_context *ctx, size_t bytes, void *
         return CONV_ERR_MEMORY;
     conv_status status = make_buffer(ctx, CL_MEM_ALLOC_HOST_PTR, bytes, NULL, &made->buffer);
     if (status == CONV_OK)
-        CONVI_CL_MAKE(status, made->memory, clEnqueueMapBuffer, state->setup_queue, made->buffer,
+        CONVI_CL_MAKE(status, made->memory, clEnqueueMapBuffer, ctx->setup_queue, made->buffer,
                       CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, bytes, 0, NULL, NULL);
     if (status != CONV_OK) {
         convi_cl_free(made->buffer);
@@ -63,9 +63,9 @@ static void release_locked(const conv_context *ctx, void *memory)
     convi_mutex_unlock(&state->mutex);
 
     if (convi_cl_is_alive())
-        (void)convi_cl_api.clEnqueueUnmapMemObject(state->setup_queue, found->buffer, memory, 0,
-                                                   NULL, NULL);
-    CONVI_CL_QUIETLY(clFinish, state->setup_queue);
+        (void)convi_cl_api.clEnqueueUnmapMemObject(ctx->setup_queue, found->buffer, memory, 0, NULL,
+                                                   NULL);
+    CONVI_CL_QUIETLY(clFinish, ctx->setup_queue);
     convi_cl_free(found->buffer);
     convi_free(ctx, found);
 }

@@ -12,8 +12,7 @@
 typedef struct convi_cl_state {
     cl_context context;
     cl_device_id device;
-    cl_command_queue queue;       /* The default one. */
-    cl_command_queue setup_queue; /* For preparing, which need not wait for the caller's work. */
+    cl_command_queue queue; /* The default one. */
 
     int group; /* The maximum work-group size: a power of two, 64 to 256. */
     int local_bytes;

@@ -12,7 +12,8 @@ struct conv_context {
     const char *backend;
     const convi_device *device;
     void *device_state;
-    void *native; /* The driver's own context, where it has such a thing. */
+    void *native;      /* The driver's own context, where it has such a thing. */
+    void *setup_queue; /* A GPU's queue for preparing, which does not wait for the caller's work. */
     const struct convi_kernels *kernels;
     int threads;
     conv_executor executor;

@@ -1,7 +1,29 @@
-/* The resources of a prepared GPU operation, as linked lists with the newest first. */
+/* Uploads, and the resources of a prepared GPU operation as linked lists, newest first. */
 #include "gpu/resources.h"
 
-#include "gpu/fft/device.h"
+conv_status convi_gpu_upload(const conv_context *ctx, const void *host, size_t bytes, void **memory)
+{
+    convi_copy copy = {.from = {(void *)(uintptr_t)host},
+                       .from_memory = CONV_HOST,
+                       .to_memory = CONV_DEVICE,
+                       .run_bytes = (ptrdiff_t)bytes};
+    conv_status status = ctx->device->allocate(ctx, CONV_BUFFER_DEVICE, bytes, &copy.to.base);
+    /* The default queue would wait for the caller's work, and invalidate a CUDA graph's capture. */
+    if (status == CONV_OK)
+        status = ctx->device->gpu->copy(ctx, &copy, ctx->setup_queue);
+    if (status == CONV_OK)
+        status = ctx->device->gpu->queue_wait(ctx, ctx->setup_queue);
+    if (status != CONV_OK)
+        convi_gpu_free(ctx, copy.to.base);
+    *memory = status == CONV_OK ? copy.to.base : NULL;
+    return status;
+}
+
+void convi_gpu_free(const conv_context *ctx, void *memory)
+{
+    if (memory)
+        ctx->device->release(ctx, CONV_BUFFER_DEVICE, memory);
+}
 
 typedef struct convi_resource {
     struct convi_resource *older;
@@ -39,8 +61,7 @@ static void release_list(const conv_context *ctx, resource *list)
 
 static void release_device(const conv_context *ctx, void *object)
 {
-    if (*(void **)object)
-        ctx->device->release(ctx, CONV_BUFFER_DEVICE, *(void **)object);
+    convi_gpu_free(ctx, *(void **)object);
 }
 
 void *convi_own(convi_resources *owner, size_t bytes, convi_release *release)
@@ -69,19 +90,11 @@ void *convi_own_device(convi_resources *owner, size_t bytes)
 
 void *convi_own_upload(convi_resources *owner, const void *host, size_t bytes)
 {
-    const conv_context *ctx = owner->ctx;
-    void *queue = ctx->device->fft->setup_queue(ctx);
-    const convi_copy copy = {.from = {(void *)(uintptr_t)host},
-                             .to = {convi_own_device(owner, bytes)},
-                             .from_memory = CONV_HOST,
-                             .to_memory = CONV_DEVICE,
-                             .run_bytes = (ptrdiff_t)bytes};
-    if (!copy.to.base)
+    void **memory = bytes > 0 ? convi_own(owner, sizeof *memory, release_device) : NULL;
+    if (!memory)
         return NULL;
-    owner->status = ctx->device->gpu->copy(ctx, &copy, queue);
-    if (owner->status == CONV_OK)
-        owner->status = ctx->device->gpu->queue_wait(ctx, queue);
-    return owner->status == CONV_OK ? copy.to.base : NULL;
+    owner->status = convi_gpu_upload(owner->ctx, host, bytes, memory);
+    return *memory;
 }
 
 conv_status convi_resources_finish(convi_resources *owner)

@@ -7,6 +7,11 @@
 
 #include "backend/context.h"
 
+/* Allocates device memory and copies `host` to it, synchronously. Stores NULL on failure. */
+conv_status convi_gpu_upload(const conv_context *ctx, const void *host, size_t bytes,
+                             void **memory);
+void convi_gpu_free(const conv_context *ctx, void *memory); /* Accepts NULL. */
+
 typedef struct convi_resources {
     const conv_context *ctx;
     conv_status status;

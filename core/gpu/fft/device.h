@@ -85,8 +85,6 @@ struct convi_repair_args;
 
 /* The two functions that prepare return memory of the owner's, and report failure in its status. */
 typedef struct convi_fft_device {
-    /* A queue for preparing, which does not wait for the caller's work. */
-    void *(*setup_queue)(const conv_context *ctx);
     /* Queues the zeroing of a few 32-bit words. */
     conv_status (*clear)(const conv_context *ctx, convi_address at, size_t bytes, void *queue);
 
