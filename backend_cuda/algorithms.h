@@ -1,8 +1,8 @@
-/* The rows of the CUDA back end's table of algorithms. */
+/* What the CUDA back end gives to core: its algorithms, and its kernels for core's own. */
 #ifndef CONVI_CUDA_ALGORITHMS_H
 #define CONVI_CUDA_ALGORITHMS_H
 
-#include "backend/algorithm.h"
+#include "backend/graph.h"
 #include "gpu/match/device.h"
 
 extern const convi_algorithm convi_cuda_direct, convi_cuda_separable, convi_cuda_bytes,
@@ -19,6 +19,14 @@ extern const convi_algorithm *const convi_cuda_convolutions[], *const convi_cuda
 
 extern const convi_fft_device convi_cuda_fft;
 extern const convi_match_device convi_cuda_match;
+
+/* The operations of networks, and the four of them that are kernels. */
+extern const convi_net_device convi_cuda_net;
+conv_status convi_cuda_elementwise(const conv_context *ctx, const convi_elementwise *e,
+                                   convi_op **op);
+conv_status convi_cuda_reduce(const conv_context *ctx, const convi_reduce *r, convi_op **op);
+conv_status convi_cuda_resample(const conv_context *ctx, const convi_resample *r, convi_op **op);
+conv_status convi_cuda_select(const conv_context *ctx, const convi_select *s, void *queue);
 
 /* The `stretch` of convi_gpu. */
 conv_status convi_cuda_stretch(const conv_context *ctx, convi_map map, ptrdiff_t h, ptrdiff_t w,

@@ -1,4 +1,4 @@
-/* A tensor as tiled kernels see it: 32-bit coordinates within a plane, 64-bit addresses. */
+/* Tensors as kernels see them. A view has 32-bit coordinates within a plane, 64-bit addresses. */
 #ifndef CONVI_CUDA_VIEW_CUH
 #define CONVI_CUDA_VIEW_CUH
 
@@ -93,6 +93,33 @@ __device__ __forceinline__ int fast_divmod(int &number, const convi_divisor &by)
     const int whole = number;
     number = divide(whole, by);
     return whole - number * by.value;
+}
+
+/* A position for kernels that take a convi_layout, with 64-bit indices, in place of a view. */
+struct element {
+    ptrdiff_t n, c, y, x;
+
+    __device__ ptrdiff_t offset(const convi_layout &layout) const
+    {
+        return n * layout.n_stride + c * layout.c_stride + y * layout.h_stride +
+               x * layout.w_stride;
+    }
+};
+
+/* Returns the element with this flat index, in an order that makes accesses coalesce. */
+__device__ inline element find_element(const convi_layout &layout, ptrdiff_t index)
+{
+    const auto take = [&](ptrdiff_t size) {
+        const ptrdiff_t digit = index % size;
+        index /= size;
+        return digit;
+    };
+    const bool channels_last = layout.c_stride == 1;
+    const ptrdiff_t inner = channels_last ? take(layout.c) : 0;
+    const ptrdiff_t x = take(layout.w);
+    const ptrdiff_t y = take(layout.h);
+    const ptrdiff_t c = channels_last ? inner : take(layout.c);
+    return {index, c, y, x};
 }
 
 } // namespace convi

@@ -28,11 +28,7 @@ bool fits_int32(const convi_problem *p)
     const auto image_fits = [](const convi_layout &image) {
         return fits_view(image, 4) && convi_abs(image.w_stride) <= MAX_COORDINATE / WARP;
     };
-    const auto axis_fits = [](const convi_axis &axis) {
-        return convi_window_span(&axis) <= MAX_COORDINATE && axis.dilation <= MAX_COORDINATE &&
-               convi_abs(axis.pad) <= MAX_COORDINATE;
-    };
-    return image_fits(p->in) && image_fits(p->out) && axis_fits(p->y) && axis_fits(p->x) &&
+    return image_fits(p->in) && image_fits(p->out) && fits_axis(p->y, 1) && fits_axis(p->x, 1) &&
            (!p->epilogue.has_residual || image_fits(p->epilogue.residual));
 }
 

@@ -1,5 +1,4 @@
 /* The fallback for every convolution: one thread for each output, 64-bit indices, no workspace. */
-#include "backend_cuda/element.cuh"
 #include "backend_cuda/epilogue.cuh"
 #include "backend_cuda/runtime/op.cuh"
 

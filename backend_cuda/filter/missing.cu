@@ -1,5 +1,4 @@
 /* The entry points of gpu/missing_kernels.h, and their launches for gpu/missing.h. */
-#include "backend_cuda/element.cuh"
 #include "backend_cuda/epilogue.cuh"
 #include "backend_cuda/portable.cuh"
 #include "backend_cuda/runtime/op.cuh"

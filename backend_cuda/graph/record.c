@@ -1,5 +1,6 @@
 /* Records a network's steps as a CUDA graph, so that one call launches all of its kernels. */
-#include "backend_cuda/graph/graph.h"
+#include "backend_cuda/algorithms.h"
+#include "backend_cuda/runtime/runtime.h"
 
 /* Ends the capture even if the work fails, and then keeps the work's error message. */
 static conv_status capture(cudaStream_t stream, convi_queue_work *work, void *argument,
@@ -45,23 +46,14 @@ static conv_status record(const conv_context *ctx, convi_queue_work *work, void 
 
 static conv_status replay(const conv_context *ctx, void *recording, void *queue)
 {
-    convi_cuda_scope scope;
-    conv_status status = convi_cuda_enter(ctx, &scope);
-    if (status != CONV_OK)
-        return status;
-    status = CONVI_CUDA_CALL(cudaGraphLaunch(recording, queue));
-    convi_cuda_leave(&scope);
+    conv_status status;
+    CONVI_CUDA_ENTERED(status, ctx, CONVI_CUDA_CALL(cudaGraphLaunch(recording, queue)));
     return status;
 }
 
 static void destroy_recording(const conv_context *ctx, void *recording)
 {
-    convi_cuda_scope scope;
-    if (convi_cuda_enter(ctx, &scope) != CONV_OK)
-        return;
-    if (cudaGraphExecDestroy(recording) != cudaSuccess)
-        (void)cudaGetLastError();
-    convi_cuda_leave(&scope);
+    CONVI_CUDA_QUIETLY(ctx, cudaGraphExecDestroy(recording));
 }
 
 const convi_net_device convi_cuda_net = {

@@ -4,7 +4,6 @@
  * and a prefix of the next. One pass pools the columns into a transposed image, and a second pass
  * does the same to that.
  */
-#include "backend_cuda/element.cuh"
 #include "backend_cuda/pool/pool.cuh"
 
 #include <initializer_list>
@@ -167,8 +166,7 @@ struct blocks_plan {
 
     void run(launch_sequence &sequence, const convi_operands &operands) const
     {
-        float *middle =
-            static_cast<float *>(static_cast<void *>(convi_aligned_workspace(&operands)));
+        float *middle = pointer_to<float>({convi_aligned_workspace(&operands), 0});
         float *ends = middle + convi_element_count(&rows.in);
         run_pass(sequence, columns, convi_pointer(operands.in), ends, middle);
         run_pass(sequence, rows, middle, ends, convi_pointer(operands.out));

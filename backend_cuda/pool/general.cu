@@ -2,7 +2,6 @@
  * The fallback for every pooling: 64-bit indices, sums in f64, no workspace. A team of threads
  * reduces each window, so that global pooling fills the GPU too.
  */
-#include "backend_cuda/element.cuh"
 #include "backend_cuda/pool/pool.cuh"
 
 namespace convi::pool

@@ -3,8 +3,7 @@
  * and its executables are all destroyed. Its destructor runs on a driver thread, perhaps after the
  * context is gone. So a watch is reference-counted, and does not use the context's allocator.
  */
-#include "backend_cuda/runtime/capture.h"
-
+#include "backend_cuda/runtime/runtime.h"
 #include "base/error.h"
 
 #include <stdatomic.h>
@@ -60,12 +59,8 @@ conv_status convi_cuda_graph_watch(const conv_context *ctx, void *queue, void **
     if (!made)
         return convi_fail(CONV_ERR_MEMORY, "no memory to follow a captured graph");
     atomic_init(&made->references, 1);
-    convi_cuda_scope scope;
-    conv_status status = convi_cuda_enter(ctx, &scope);
-    if (status == CONV_OK) {
-        status = attach(made, queue);
-        convi_cuda_leave(&scope);
-    }
+    conv_status status;
+    CONVI_CUDA_ENTERED(status, ctx, attach(made, queue));
     if (status == CONV_OK)
         *watch = made;
     else

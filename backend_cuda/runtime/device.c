@@ -1,9 +1,7 @@
 /* Finding, describing and opening CUDA devices. */
 #include "backend/backend.h"
 #include "backend_cuda/algorithms.h"
-#include "backend_cuda/graph/graph.h"
-#include "backend_cuda/runtime/copy.h"
-#include "backend_cuda/runtime/resources.h"
+#include "backend_cuda/runtime/runtime.h"
 #include "base/error.h"
 
 #include <stdio.h>

@@ -1,34 +1,12 @@
 /* Memory, copies, streams and events: the CUDA back end's convi_gpu table. */
-#include "backend_cuda/runtime/resources.h"
-
 #include "backend_cuda/algorithms.h"
-#include "backend_cuda/runtime/capture.h"
-#include "backend_cuda/runtime/copy.h"
+#include "backend_cuda/runtime/runtime.h"
 #include "base/error.h"
 
 #include <limits.h>
 
 /* Sets `status` to that of one call, made on the context's device. */
-#define ON_DEVICE(status, ctx, call)                                                               \
-    do {                                                                                           \
-        convi_cuda_scope scope;                                                                    \
-        (status) = convi_cuda_enter(ctx, &scope);                                                  \
-        if ((status) == CONV_OK) {                                                                 \
-            (status) = CONVI_CUDA_CALL(call);                                                      \
-            convi_cuda_leave(&scope);                                                              \
-        }                                                                                          \
-    } while (0)
-
-/* The same without a status, so that clean-up does not overwrite an earlier error message. */
-#define ON_DEVICE_QUIETLY(ctx, call)                                                               \
-    do {                                                                                           \
-        convi_cuda_scope scope;                                                                    \
-        if (convi_cuda_enter(ctx, &scope) == CONV_OK) {                                            \
-            if ((call) != cudaSuccess)                                                             \
-                (void)cudaGetLastError();                                                          \
-            convi_cuda_leave(&scope);                                                              \
-        }                                                                                          \
-    } while (0)
+#define ON_DEVICE(status, ctx, call) CONVI_CUDA_ENTERED(status, ctx, CONVI_CUDA_CALL(call))
 
 conv_status convi_cuda_allocate(const conv_context *ctx, conv_buffer_kind kind, size_t bytes,
                                 void **memory)
@@ -47,7 +25,7 @@ conv_status convi_cuda_allocate(const conv_context *ctx, conv_buffer_kind kind, 
 
 void convi_cuda_release(const conv_context *ctx, conv_buffer_kind kind, void *memory)
 {
-    ON_DEVICE_QUIETLY(ctx, kind == CONV_BUFFER_DEVICE ? cudaFree(memory) : cudaFreeHost(memory));
+    CONVI_CUDA_QUIETLY(ctx, kind == CONV_BUFFER_DEVICE ? cudaFree(memory) : cudaFreeHost(memory));
 }
 
 static conv_status lock(const conv_context *ctx, void *memory, size_t bytes)
@@ -62,15 +40,15 @@ static conv_status lock(const conv_context *ctx, void *memory, size_t bytes)
 
 static void unlock(const conv_context *ctx, void *memory)
 {
-    ON_DEVICE_QUIETLY(ctx, cudaHostUnregister(memory));
+    CONVI_CUDA_QUIETLY(ctx, cudaHostUnregister(memory));
 }
 
 static bool is_locked(const conv_context *ctx, const void *memory, size_t bytes)
 {
     struct cudaPointerAttributes first = {.type = cudaMemoryTypeUnregistered}, last = first;
-    ON_DEVICE_QUIETLY(ctx, cudaPointerGetAttributes(&first, memory));
+    CONVI_CUDA_QUIETLY(ctx, cudaPointerGetAttributes(&first, memory));
     if (first.type == cudaMemoryTypeHost)
-        ON_DEVICE_QUIETLY(ctx, cudaPointerGetAttributes(&last, (const char *)memory + bytes - 1));
+        CONVI_CUDA_QUIETLY(ctx, cudaPointerGetAttributes(&last, (const char *)memory + bytes - 1));
     return last.type == cudaMemoryTypeHost;
 }
 
@@ -85,8 +63,8 @@ static conv_status queue_copy(const convi_copy *copy, cudaStream_t stream)
     char *to = convi_pointer(copy->to);
     const char *from = convi_pointer(copy->from);
     const convi_copy_axis rows = copy->rank > 0 ? copy->axis[0] : (convi_copy_axis){.count = 1};
-    if (rows.count > 1 && rows.from_stride <= INT_MAX &&
-        rows.to_stride <= INT_MAX) /* CUDA's limit. */
+    /* CUDA limits the pitch of a 2-D copy. */
+    if (rows.count > 1 && rows.from_stride <= INT_MAX && rows.to_stride <= INT_MAX)
         return CONVI_CUDA_CALL(cudaMemcpy2DAsync(to, rows.to_stride, from, rows.from_stride,
                                                  copy->run_bytes, rows.count, kind, stream));
 
@@ -99,12 +77,8 @@ static conv_status queue_copy(const convi_copy *copy, cudaStream_t stream)
 
 static conv_status copy_on_device(const conv_context *ctx, const convi_copy *copy, void *queue)
 {
-    convi_cuda_scope scope;
-    conv_status status = convi_cuda_enter(ctx, &scope);
-    if (status != CONV_OK)
-        return status;
-    status = queue_copy(copy, queue);
-    convi_cuda_leave(&scope);
+    conv_status status;
+    CONVI_CUDA_ENTERED(status, ctx, queue_copy(copy, queue));
     return status;
 }
 
@@ -120,7 +94,7 @@ static conv_status queue_create(const conv_context *ctx, void **queue)
 
 static void queue_destroy(const conv_context *ctx, void *queue)
 {
-    ON_DEVICE_QUIETLY(ctx, cudaStreamDestroy(queue));
+    CONVI_CUDA_QUIETLY(ctx, cudaStreamDestroy(queue));
 }
 
 static conv_status queue_wait(const conv_context *ctx, void *queue)
@@ -134,7 +108,7 @@ static bool is_capturing(const conv_context *ctx, void *queue)
 {
     enum cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
     if (queue) /* The default stream cannot be captured. */
-        ON_DEVICE_QUIETLY(ctx, cudaStreamIsCapturing(queue, &capture));
+        CONVI_CUDA_QUIETLY(ctx, cudaStreamIsCapturing(queue, &capture));
     return capture != cudaStreamCaptureStatusNone;
 }
 
@@ -150,7 +124,7 @@ static conv_status event_create(const conv_context *ctx, void **event)
 
 static void event_destroy(const conv_context *ctx, void *event)
 {
-    ON_DEVICE_QUIETLY(ctx, cudaEventDestroy(event));
+    CONVI_CUDA_QUIETLY(ctx, cudaEventDestroy(event));
 }
 
 static conv_status event_record(const conv_context *ctx, void *event, void *queue)

@@ -1,4 +1,4 @@
-/* What every file of the CUDA back end needs: the device, and errors as statuses. */
+/* What every file of the CUDA back end needs: the device, errors as statuses, and memory. */
 #ifndef CONVI_CUDA_RUNTIME_RUNTIME_H
 #define CONVI_CUDA_RUNTIME_RUNTIME_H
 
@@ -55,5 +55,42 @@ typedef struct convi_cuda_scope {
  */
 conv_status convi_cuda_enter(const conv_context *ctx, convi_cuda_scope *scope);
 void convi_cuda_leave(const convi_cuda_scope *scope);
+
+/* Sets `status` to the expression `work`, which is evaluated between those two. */
+#define CONVI_CUDA_ENTERED(status, ctx, work)                                                      \
+    do {                                                                                           \
+        convi_cuda_scope scope;                                                                    \
+        (status) = convi_cuda_enter(ctx, &scope);                                                  \
+        if ((status) == CONV_OK) {                                                                 \
+            (status) = (work);                                                                     \
+            convi_cuda_leave(&scope);                                                              \
+        }                                                                                          \
+    } while (0)
+
+/* Makes one call between them, without a status, so that an earlier error message is kept. */
+#define CONVI_CUDA_QUIETLY(ctx, call)                                                              \
+    do {                                                                                           \
+        convi_cuda_scope scope;                                                                    \
+        if (convi_cuda_enter(ctx, &scope) == CONV_OK) {                                            \
+            if ((call) != cudaSuccess)                                                             \
+                (void)cudaGetLastError();                                                          \
+            convi_cuda_leave(&scope);                                                              \
+        }                                                                                          \
+    } while (0)
+
+/* In resources.c: members of convi_device. */
+extern const convi_gpu convi_cuda_gpu;
+conv_status convi_cuda_allocate(const conv_context *ctx, conv_buffer_kind kind, size_t bytes,
+                                void **memory);
+void convi_cuda_release(const conv_context *ctx, conv_buffer_kind kind, void *memory);
+
+/* In capture.c: the callbacks of convi_gpu that follow the life of a caller's graph. */
+conv_status convi_cuda_graph_watch(const conv_context *ctx, void *queue, void **watch);
+convi_graph_state convi_cuda_graph_state(const conv_context *ctx, void *watch, void *queue);
+void convi_cuda_graph_unwatch(const conv_context *ctx, void *watch);
+
+/* In copy.cu. Loading its kernel shows what code the build holds for the current device. */
+conv_status convi_cuda_copy_strided(const convi_copy *copy, cudaStream_t stream);
+cudaError_t convi_cuda_load_copy(struct cudaFuncAttributes *code);
 
 #endif

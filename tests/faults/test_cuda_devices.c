@@ -1,9 +1,7 @@
 /* Opens the second of two mock CUDA devices, with and without code for it in the build. */
 #include "backend/backend.h"
 #include "backend_cuda/algorithms.h"
-#include "backend_cuda/graph/graph.h"
-#include "backend_cuda/runtime/copy.h"
-#include "backend_cuda/runtime/resources.h"
+#include "backend_cuda/runtime/runtime.h"
 
 #include <stdio.h>
 #include <stdlib.h>
