@@ -1,10 +1,8 @@
 /* OpenCL's convi_fft_device: its limits and estimates, and the launches of a correlation. */
 #include "backend_opencl/algorithms.h"
 #include "backend_opencl/cl/fft.h"
-#include "backend_opencl/fft/device.h"
 #include "backend_opencl/runtime/op.h"
 #include "backend_opencl/views.h"
-#include "gpu/fft/twiddles.h"
 
 enum {
     IN,
@@ -28,21 +26,6 @@ typedef struct correlator {
     const convi_cl_kernel *rows_forward, *columns_forward, *columns_inverse, *rows_inverse;
     void *twiddles, *spectra;
 } correlator;
-
-static void release_kernel(const conv_context *ctx, void *kernel)
-{
-    (void)ctx;
-    convi_cl_kernel_release(kernel);
-}
-
-const convi_cl_kernel *convi_cl_own_kernel(convi_resources *owner, const convi_cl_build *build,
-                                           const char *name)
-{
-    convi_cl_kernel *kernel = convi_own(owner, sizeof *kernel, release_kernel);
-    if (kernel)
-        owner->status = convi_cl_kernel_create(owner->ctx, build, name, kernel);
-    return owner->status == CONV_OK ? kernel : NULL;
-}
 
 /* The device may be small, so batches and spectra take only a share of its memory. */
 static convi_fft_limits limits(const conv_context *ctx)

@@ -1,6 +1,5 @@
 /* OpenCL's convi_match_device: its limits and estimates, and the launches of its kernels. */
 #include "backend_opencl/algorithms.h"
-#include "backend_opencl/fft/device.h"
 #include "backend_opencl/match/moments.h"
 #include "backend_opencl/runtime/op.h"
 

@@ -1,7 +1,6 @@
 /* Opening and closing a device. */
 #include "backend/backend.h"
 #include "backend_opencl/algorithms.h"
-#include "backend_opencl/runtime/limits.h"
 #include "backend_opencl/runtime/platforms.h"
 #include "backend_opencl/runtime/runtime.h"
 

@@ -1,6 +1,5 @@
 /* Reads a device's limits, and refuses a device that is below conv's minimum. */
-#include "backend_opencl/runtime/limits.h"
-
+#include "backend_opencl/runtime/platforms.h"
 #include "backend_opencl/runtime/program.h"
 #include "base/arith.h"
 #include "base/error.h"
@@ -14,11 +13,10 @@ static conv_status check_profile(cl_device_id device)
 {
     size_t parameter_bytes = 0;
     cl_device_fp_config floats = 0;
-    conv_status status = CONVI_CL(clGetDeviceInfo, device, CL_DEVICE_MAX_PARAMETER_SIZE,
-                                  sizeof parameter_bytes, &parameter_bytes, NULL);
+    conv_status status =
+        CONVI_CL_DEVICE_INFO(device, CL_DEVICE_MAX_PARAMETER_SIZE, parameter_bytes);
     if (status == CONV_OK)
-        status = CONVI_CL(clGetDeviceInfo, device, CL_DEVICE_SINGLE_FP_CONFIG, sizeof floats,
-                          &floats, NULL);
+        status = CONVI_CL_DEVICE_INFO(device, CL_DEVICE_SINGLE_FP_CONFIG, floats);
     if (status != CONV_OK)
         return status;
     if (parameter_bytes < CONVI_CL_PARAMETER_BYTES)

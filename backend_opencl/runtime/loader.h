@@ -65,6 +65,9 @@ static inline conv_status convi_cl_check(cl_int error, const char *call)
         (status) = convi_cl_is_alive() ? convi_cl_check(error_, #name) : convi_cl_fail_forked();   \
     } while (0)
 
+#define CONVI_CL_DEVICE_INFO(device, name, value)                                                  \
+    CONVI_CL(clGetDeviceInfo, device, name, sizeof(value), &(value), NULL)
+
 /* A call without a status, so that clean-up does not overwrite an earlier error message. */
 #define CONVI_CL_QUIETLY(name, object)                                                             \
     ((object) && convi_cl_is_alive() ? (void)convi_cl_api.name(object) : (void)0)

@@ -1,7 +1,6 @@
 /* Enumerates platforms and devices, once for each process, and picks the default device. */
 #include "backend_opencl/runtime/platforms.h"
 
-#include "backend_opencl/runtime/limits.h"
 #include "base/arith.h"
 #include "base/error.h"
 #include "base/platform.h"

@@ -1,4 +1,4 @@
-/* The installed platforms, and their devices in one numbering. */
+/* The installed platforms, their devices in one numbering, and a device's limits. */
 #ifndef CONVI_CL_RUNTIME_PLATFORMS_H
 #define CONVI_CL_RUNTIME_PLATFORMS_H
 
@@ -14,7 +14,13 @@ conv_status convi_cl_describe_platform(int index, conv_platform_info *info);
 /* Device `index` of a context or, without one, of all. For -1: the first GPU, or else CPU. */
 conv_status convi_cl_find_device(cl_context context, int index, cl_device_id *device);
 
-#define CONVI_CL_DEVICE_INFO(device, name, value)                                                  \
-    CONVI_CL(clGetDeviceInfo, device, name, sizeof(value), &(value), NULL)
+typedef struct convi_cl_limits {
+    size_t group;
+    cl_ulong local_bytes, largest_buffer, memory_bytes;
+    cl_uint units;
+} convi_cl_limits;
+
+/* In limits.c. Fails with CONV_ERR_UNAVAILABLE, and the reason, if conv cannot use the device. */
+conv_status convi_cl_read_limits(cl_device_id device, convi_cl_limits *limits);
 
 #endif

@@ -152,6 +152,21 @@ void convi_cl_kernel_release(convi_cl_kernel *kernel)
     CONVI_CL_QUIETLY(clReleaseKernel, kernel->kernel);
 }
 
+static void release_owned(const conv_context *ctx, void *kernel)
+{
+    (void)ctx;
+    convi_cl_kernel_release(kernel);
+}
+
+const convi_cl_kernel *convi_cl_own_kernel(convi_resources *owner, const convi_cl_build *build,
+                                           const char *name)
+{
+    convi_cl_kernel *kernel = convi_own(owner, sizeof *kernel, release_owned);
+    if (kernel)
+        owner->status = convi_cl_kernel_create(owner->ctx, build, name, kernel);
+    return owner->status == CONV_OK ? kernel : NULL;
+}
+
 static conv_status set_arguments(cl_kernel kernel, const convi_cl_launch *launch)
 {
     /*

@@ -3,10 +3,8 @@
 #define CONVI_CL_RUNTIME_PROGRAM_H
 
 #include "backend_opencl/runtime/loader.h"
-#include "base/layout.h"
 #include "base/platform.h"
-
-#include <conv/context.h>
+#include "gpu/resources.h"
 
 /* The texts of cl/NAME.cl. Each list ends with NULL. */
 extern const char *const convi_cl_source_copy[];
@@ -73,6 +71,10 @@ conv_status convi_cl_kernel_create(const conv_context *ctx, const convi_cl_build
 /* Creates a kernel that the context owns, unless it exists already. */
 conv_status convi_cl_kernel_once(const conv_context *ctx, const char *const *source,
                                  const char *name, convi_cl_kernel *kernel);
+
+/* Creates a kernel that the owner releases. Returns NULL on failure. */
+const convi_cl_kernel *convi_cl_own_kernel(convi_resources *owner, const convi_cl_build *build,
+                                           const char *name);
 
 void convi_cl_kernel_release(convi_cl_kernel *kernel);
 

@@ -76,8 +76,7 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
 {
     const convi_fft_limits limits = ctx->device->fft->limits(ctx);
     const ptrdiff_t taps = p->y.taps * p->x.taps, filters = p->out.c / p->groups;
-    const ptrdiff_t planes = p->in.c / p->groups * convi_distinct_filters(p);
-    if (taps <= SMALL_TAPS && (double)planes > limits.max_small_planes)
+    if (taps <= SMALL_TAPS && (double)convi_weight_planes(p) > limits.max_small_planes)
         return convi_decline(
             "a layer with so many small filters would have far larger spectra than images");
 

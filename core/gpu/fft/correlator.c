@@ -7,7 +7,7 @@ static void pack_partitions(const convi_problem *p, const convi_fft_tiling *t, f
 {
     const ptrdiff_t channels = p->in.c / p->groups;
     const ptrdiff_t h = t->y.partition_size, w = t->x.partition_size;
-    for (ptrdiff_t plane = 0; plane < convi_distinct_filters(p) * channels; plane++)
+    for (ptrdiff_t plane = 0; plane < convi_weight_planes(p); plane++)
         for (ptrdiff_t i = 0; i < p->y.taps; i++)
             for (ptrdiff_t j = 0; j < p->x.taps; j++) {
                 const ptrdiff_t y = i * p->y.dilation, x = j * p->x.dilation;

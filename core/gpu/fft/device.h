@@ -120,6 +120,12 @@ void *convi_correlator_prepare(convi_resources *owner, const convi_problem *prob
                                const convi_fft_tiling *tiling, convi_fft_tracking tracking,
                                void *gains);
 
+/*
+ * Writes the twiddle factors of gpu/fft/stockham.h: fewer than `size` complex numbers, of floats or
+ * doubles according to `element_bytes`.
+ */
+void convi_fill_twiddles(int size, size_t element_bytes, void *twiddles);
+
 /* Of one complex tile. */
 static inline size_t convi_fft_tile_bytes(const convi_fft_tiling *tiling)
 {

@@ -5,7 +5,6 @@
 #include "base/arith.h"
 #include "base/error.h"
 #include "gpu/fft/line_points.h"
-#include "gpu/fft/twiddles.h"
 
 enum { MAX_ITEMS = 1 << 29 }; /* The limit on all that the kernels count in an int. */
 
@@ -222,7 +221,7 @@ static conv_status fill_constants(const convi_problem *p, convi_repair_plan *pla
         terms[k] = (convi_output_terms){
             p->epilogue.bias[k],
             convi_limits_of(norms[k % args->distinct_filters], CONVI_FFT_ERROR_F32, 1).positive};
-    for (ptrdiff_t plane = 0; plane < (ptrdiff_t)args->distinct_filters * args->channels; plane++)
+    for (ptrdiff_t plane = 0; plane < convi_weight_planes(p); plane++)
         for (ptrdiff_t y = 0; y < p->y.taps; y++)
             for (ptrdiff_t x = 0; x < p->x.taps; x++)
                 *weights++ = convi_weight(p, plane / args->channels, plane % args->channels, y, x);

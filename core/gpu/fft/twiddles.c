@@ -1,6 +1,5 @@
 /* Computes the twiddle factors of gpu/fft/stockham.h, stage by stage. */
-#include "gpu/fft/twiddles.h"
-
+#include "gpu/fft/device.h"
 #include "gpu/fft/line_points.h"
 
 #include <math.h>
