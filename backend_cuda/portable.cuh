@@ -1,5 +1,4 @@
-/* What the device code in core/gpu needs from CUDA. OpenCL has it in backend_opencl/cl/common.cl.
- */
+/* What the device code in core/gpu needs from CUDA, as cl/common.cl gives it for OpenCL. */
 #ifndef CONVI_CUDA_PORTABLE_CUH
 #define CONVI_CUDA_PORTABLE_CUH
 

@@ -376,5 +376,5 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, const
 } // namespace
 } // namespace convi
 
-const convi_algorithm convi_cuda_bytes = {"bytes", CONVI_TYPES_U8, convi::configure, convi::prepare,
-                                          false};
+const convi_algorithm convi_cuda_bytes = {"bytes", CONVI_TYPES_U8, convi::configure,
+                                          convi::prepare};

@@ -77,4 +77,4 @@ conv_status prepare(const conv_context *ctx, const convi_problem *p, const void 
 } // namespace convi::narrow
 
 const convi_algorithm convi_cuda_narrow = {"narrow", CONVI_TYPES_F32_U8_U16,
-                                           convi::narrow::configure, convi::narrow::prepare, false};
+                                           convi::narrow::configure, convi::narrow::prepare};

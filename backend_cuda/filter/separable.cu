@@ -262,4 +262,4 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, const
 } // namespace convi
 
 const convi_algorithm convi_cuda_separable = {"separable", CONVI_TYPES_F32_U8_U16, convi::configure,
-                                              convi::prepare, false};
+                                              convi::prepare};

@@ -14,8 +14,8 @@ constexpr int CACHE_LINE = 128;
 
 struct source {
     view image;
-    convi_divisor row_stride,
-        column_stride;     /* A tile holds every so many rows and columns of the image. */
+    /* A tile holds every row_stride-th row and column_stride-th column of the image. */
+    convi_divisor row_stride, column_stride;
     convi_divisor pixel;   /* The columns of one pixel, if channels were merged. */
     bool vectors;          /* Rows are packed, and all aligned alike. */
     unsigned misalignment; /* The first element's offset from a vector boundary, in elements. */
@@ -58,9 +58,7 @@ constexpr int tile_stride(int columns)
     return (columns + 2 * (VECTOR - 1)) / VECTOR * VECTOR;
 }
 
-/*
- * A tile in shared memory. Each pass of the block fills some rows, by stride / VECTOR threads each.
- */
+/* A tile in shared memory. In each pass of the block, stride / VECTOR threads fill a row. */
 struct tile {
     float *samples;
     int stride, rows_per_pass;

@@ -99,9 +99,7 @@ struct flat_problem : convi_problem {
     ptrdiff_t pixel; /* The channels that were merged into the rows. */
 };
 
-/*
- * Merges interleaved channels into the rows, as convi_merge_channels(), if coordinates still fit.
- */
+/* Applies convi_merge_channels(), if the coordinates then still fit an int. */
 inline flat_problem flatten(const convi_problem &problem)
 {
     flat_problem flat = {problem, 1};

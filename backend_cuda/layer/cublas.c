@@ -36,7 +36,7 @@ static conv_status load(convi_cublas *self)
         return convi_fail(CONV_ERR_UNSUPPORTED, "cuBLAS cannot be opened: %s", reason);
 
     const struct {
-        void *slot;
+        void *place;
         const char *name;
     } wanted[] = {{&self->create, "cublasCreate_v2"},
                   {&self->destroy, "cublasDestroy_v2"},
@@ -49,7 +49,7 @@ static conv_status load(convi_cublas *self)
         void *function = convi_system_find_function(library, wanted[i].name);
         if (!function)
             return convi_fail(CONV_ERR_UNSUPPORTED, "%s has no %s", name, wanted[i].name);
-        memcpy(wanted[i].slot, (const void *)&function, sizeof function);
+        memcpy(wanted[i].place, (const void *)&function, sizeof function);
     }
     return CONV_OK;
 }

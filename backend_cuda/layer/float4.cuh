@@ -128,9 +128,7 @@ __device__ __forceinline__ void add(float &sum, float term)
     sum += term;
 }
 
-/*
- * Applies the epilogue and stores. Vector i lies at first + i * delta, and has lanes(i) channels.
- */
+/* Applies the epilogue, and stores lanes(i) channels of vector i at first + i * delta. */
 template <int COUNT, class Lanes>
 __device__ __forceinline__ void store_vectors(const float4_epilogue &output, position first,
                                               position delta, Lanes lanes, float4 (&acc)[COUNT])

@@ -258,10 +258,7 @@ double estimate(const conv_context *ctx, const convi_problem &problem, const sch
     return 1e-6 * microseconds + (tiling.splits > 1 ? split_k_seconds(problem, tiling.splits) : 0);
 }
 
-/*
- * The M tiles for each persistent block, so that all blocks run in one wave. A long K gains
- * nothing.
- */
+/* The M tiles per persistent block that make one wave of blocks. A long K gains nothing. */
 ptrdiff_t max_m_tiles(const conv_context *ctx, const gemm_shape &shape, const schedule &tiling)
 {
     const ptrdiff_t m_blocks =
@@ -271,9 +268,7 @@ ptrdiff_t max_m_tiles(const conv_context *ctx, const gemm_shape &shape, const sc
     return gains ? convi_div_up(tiling.pixel_tiles(shape), m_blocks) : 1;
 }
 
-/*
- * Tries every variant and tiling. Small batches fill the GPU by split-K, if the workspace allows.
- */
+/* Tries every variant and tiling. Split-K, workspace allowing, fills the GPU at small M. */
 schedule best_schedule(const conv_context *ctx, const convi_problem &problem, mainloop_kind kind)
 {
     const gemm_shape shape(problem);

@@ -54,7 +54,6 @@ inline const char *check_gemm(const convi_problem &problem)
 inline im2col_matrix make_im2col_matrix(const convi_problem &problem)
 {
     return {make_view(problem.in, 1),
-
             make_int_axis(problem.y),
             make_int_axis(problem.x),
             convi_make_divisor(problem.out.w),

@@ -241,10 +241,8 @@ conv_status measure_boxes(const convi_score_step *step)
     /* After a correlation, which shares no data with it, the kernel may start at once. */
     const bool is_independent = step->first == step->batch_first;
     launch_sequence work(step->scorer->ctx, step->queue);
-    const int widening = window.w <= 128 ? 1
-                         : window.w <= 384
-                             ? 2
-                             : 4; /* A wide window gets a block that is wider and has fewer rows. */
+    /* A wide window gets a block that is wider and has fewer rows. */
+    const int widening = window.w <= 128 ? 1 : window.w <= 384 ? 2 : 4;
     block_shape block;
     block.rows = int(convi_min(window.h, GROUP / widening));
     block.group = int(convi_min(window.w, GROUP));

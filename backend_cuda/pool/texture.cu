@@ -156,5 +156,5 @@ conv_status prepare(const conv_context *ctx, const convi_problem *p, const void 
 } // namespace
 } // namespace convi::pool
 
-const convi_algorithm convi_cuda_pool_texture = {
-    "texture", CONVI_TYPES_F32_U8_U16, convi::pool::configure, convi::pool::prepare, false};
+const convi_algorithm convi_cuda_pool_texture = {"texture", CONVI_TYPES_F32_U8_U16,
+                                                 convi::pool::configure, convi::pool::prepare};

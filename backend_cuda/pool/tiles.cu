@@ -158,4 +158,4 @@ constexpr auto prepare = prepare_plan<launch_plan<tiles_arguments>>;
 } // namespace convi::pool
 
 const convi_algorithm convi_cuda_pool_tiles = {"pool-tiles", CONVI_TYPES_F32_U8_U16,
-                                               convi::pool::configure, convi::pool::prepare, false};
+                                               convi::pool::configure, convi::pool::prepare};

@@ -10,9 +10,9 @@ typedef struct copy_args {
     int unit; /* 1, 2 or 4 bytes. */
 } copy_args;
 
-typedef struct stretch_job {
+typedef struct stretch_args {
     wide row_stride;
     int h, w;
-} stretch_job;
+} stretch_args;
 
 #endif

@@ -1,6 +1,6 @@
 /* The arguments of the FFT kernels. gpu/fft/device.h explains the tiles, pairs and terms. */
-#ifndef CONVI_CL_JOB_FFT_H
-#define CONVI_CL_JOB_FFT_H
+#ifndef CONVI_CL_ARGS_FFT_H
+#define CONVI_CL_ARGS_FFT_H
 
 #include "common.h"
 #include "gpu/fft/line_points.h"

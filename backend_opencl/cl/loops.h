@@ -1,6 +1,6 @@
 /* A loop nest over several inputs and one output, as convi_loops. The first loop is innermost. */
-#ifndef CONVI_CL_JOB_LOOPS_H
-#define CONVI_CL_JOB_LOOPS_H
+#ifndef CONVI_CL_ARGS_LOOPS_H
+#define CONVI_CL_ARGS_LOOPS_H
 
 #include "common.h"
 

@@ -1,6 +1,6 @@
 /* The arguments of the kernels in net.cl. backend/graph.h defines the operations. */
-#ifndef CONVI_CL_JOB_NET_H
-#define CONVI_CL_JOB_NET_H
+#ifndef CONVI_CL_ARGS_NET_H
+#define CONVI_CL_ARGS_NET_H
 
 #include "backend/activation.h"
 #include "loops.h"

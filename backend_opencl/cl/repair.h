@@ -1,6 +1,6 @@
 /* The argument of the kernels that check and repair an FFT. See gpu/fft/repair_args.h. */
-#ifndef CONVI_CL_JOB_REPAIR_H
-#define CONVI_CL_JOB_REPAIR_H
+#ifndef CONVI_CL_ARGS_REPAIR_H
+#define CONVI_CL_ARGS_REPAIR_H
 
 #include "common.h"
 #include "gpu/fft/repair_args.h"

@@ -1,6 +1,6 @@
 /* The arguments of the matching kernels. */
-#ifndef CONVI_CL_JOB_SCORE_H
-#define CONVI_CL_JOB_SCORE_H
+#ifndef CONVI_CL_ARGS_SCORE_H
+#define CONVI_CL_ARGS_SCORE_H
 
 #include "common.h"
 #include "gpu/match/match_args.h"

@@ -116,9 +116,7 @@ INLINE void store_column(const separable_constants *f, const views *v, epilogue 
 {
     const float across = taps_within(x * f->x.stride - v->left, f->x.taps, f->x.dilation,
                                      v->counted_left, v->counted_right);
-    /*
-     * Dividing by a whole window's count takes two multiplications, by the parts of its reciprocal.
-     */
+    /* Dividing by a whole window's count is two multiplications, by its reciprocal's parts. */
     const float count = across * f->y.taps * v->scale;
     const bool is_plain_sum = ACC_COUNT == ROWS;
     const float high = (1 - 0x1p-20f) / count, low = fma(-high, count, 1) / count;

@@ -46,8 +46,7 @@ static bool fits_int32(const convi_problem *problem)
     return convi_cl_fits_planes(problem, 2 * CONVI_FFT_MAX_SIZE);
 }
 
-/* Instructions for each point of a line: a radix-8 stage for each three bits, a load and a store.
- */
+/* Instructions per point of a line: a load, a store, and log2(size) / 3 radix-8 stages. */
 static double line_cost(int size)
 {
     return 14 + 22 * ceil(log2(size) / 3);

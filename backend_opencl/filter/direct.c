@@ -8,9 +8,8 @@ enum {
     WIDTH = 128,                            /* A tile's output columns, one for each work-item. */
     HALO = 32,                              /* The maximum halo columns of an input tile. */
     MAX_GROUP_TAPS = CONVI_COMPENSATED_RUN, /* The rows of a tap group, which are unrolled. */
-    SMALL_TAPS =
-        /* Up to here, columns of taps are unrolled too. On an H100 that slows 11x11 by a fifth. */
-    36,
+    /* Up to here, columns of taps are unrolled too. On an H100 that slows 11x11 by a fifth. */
+    SMALL_TAPS = 36,
 };
 
 typedef struct shape {
@@ -139,5 +138,4 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
     return convi_cl_op_create(ctx, &desc, weights, bytes, op);
 }
 
-const convi_algorithm convi_cl_direct = {"direct", CONVI_TYPES_F32_U8_U16, configure, prepare,
-                                         false};
+const convi_algorithm convi_cl_direct = {"direct", CONVI_TYPES_F32_U8_U16, configure, prepare};

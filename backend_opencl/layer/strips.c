@@ -115,4 +115,4 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, cons
 const convi_algorithm convi_cl_strips = {"strips", CONVI_TYPES_F32_U8_U16, configure, prepare,
                                          true};
 const convi_algorithm convi_cl_pool_strips = {"pool-strips", CONVI_TYPES_F32_U8_U16, configure,
-                                              prepare, false};
+                                              prepare};

@@ -11,9 +11,7 @@ static conv_status transfer_run(const convi_copy *copy, cl_command_queue queue)
                     copy->run_bytes, convi_pointer(copy->to), 0, NULL, NULL);
 }
 
-/*
- * The last row is copied separately, since some drivers want the buffer to hold its whole stride.
- */
+/* The last row goes separately, since some drivers want the buffer to hold its whole stride. */
 static conv_status transfer_rows(convi_copy copy, cl_command_queue queue)
 {
     const convi_copy_axis rows = copy.axis[0];
@@ -87,7 +85,7 @@ conv_status convi_cl_stretch(const conv_context *ctx, convi_map map, ptrdiff_t h
 {
     enum { GROUPS_PER_UNIT = 8 };
     convi_cl_state *state = convi_cl(ctx);
-    const stretch_job args = {map.stride, (int)h, (int)w};
+    const stretch_args args = {map.stride, (int)h, (int)w};
     const convi_cl_launch launch = {
         &args, sizeof args, convi_min(h, state->units * GROUPS_PER_UNIT), 2, {map.at, scratch}};
     conv_status status = convi_cl_kernel_once(ctx, convi_cl_source_copy, "range", &state->range);

@@ -13,9 +13,7 @@ enum {
     SPARE_LOCAL_BYTES = 64 /* Drivers take a few for themselves. */
 };
 
-/*
- * From this many multiply-adds, a specialised kernel soon repays its compile time of about 0.3 s.
- */
+/* From this many multiply-adds, a specialised kernel soon repays its 0.3 s of compiling. */
 static const double SPECIALISED_WORK = 1 << 24;
 
 static conv_status read_setting(convi_cl_state *state)

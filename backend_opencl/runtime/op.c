@@ -77,9 +77,7 @@ conv_status convi_cl_op_create(const conv_context *ctx, const convi_cl_op_desc *
     return status;
 }
 
-/*
- * The rates of an H100's compute unit. Only the ratios matter, and smaller GPUs have similar ones.
- */
+/* Rates of an H100's compute unit. Only their ratios matter, which smaller GPUs roughly share. */
 static const double LAUNCH = 4e-6, INSTRUCTIONS_PER_SECOND = 1.7e11, BYTES_PER_SECOND = 2.1e10;
 static const double FULL_ITEMS = 512;
 

@@ -11,9 +11,7 @@ typedef struct convi_cl_op_desc {
     size_t args_bytes;
     ptrdiff_t groups;
     size_t local_bytes;
-    /*
-     * Optional, as for split-K's reduction. Both kernels then get the workspace as a fifth buffer.
-     */
+    /* Optional, as for split-K. Both kernels then get the workspace as a fifth buffer. */
     const char *second_kernel;
     ptrdiff_t second_groups;
     size_t workspace_bytes;

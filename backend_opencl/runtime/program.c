@@ -169,9 +169,7 @@ const convi_cl_kernel *convi_cl_own_kernel(convi_resources *owner, const convi_c
 
 static conv_status set_arguments(cl_kernel kernel, const convi_cl_launch *launch)
 {
-    /*
-     * Checked here, so that oversized arguments fail on every device, and not just on small ones.
-     */
+    /* Checked here, so that oversized arguments fail on every device, not just on small ones. */
     const size_t bytes =
         launch->args_bytes + (2 * (size_t)launch->buffer_count + 1) * sizeof(cl_long);
     if (bytes > CONVI_CL_PARAMETER_BYTES)

@@ -73,9 +73,8 @@ typedef struct convi_correlator_setup {
 typedef struct convi_correlation {
     convi_operands operands; /* `out` is the rectangle's corner. The workspace is aligned. */
     int top, left, rows, columns;
-    int first_filter, filters; /* Within a group. With several groups, a run takes all. */
-    convi_address
-        output_terms; /* A convi_output_terms for each filter, unless tiles are centred. */
+    int first_filter, filters;  /* Within a group. With several groups, a run takes all. */
+    convi_address output_terms; /* A convi_output_terms per filter, unless tiles are centred. */
     /* A word for each pair, if tracked. They start as zeros, except with a centred fused kernel. */
     convi_address max_abs, near_zero;
 } convi_correlation;

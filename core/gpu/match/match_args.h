@@ -22,8 +22,7 @@ typedef struct convi_gpu_template {
     struct {
         float high, low;
     } __attribute__((aligned(8))) mean[CONVI_GPU_CHANNELS];
-    /* Where its [channel][y][x] begin among those of all templates. Outside the mask they are NaN.
-     */
+    /* The index of its [channel][y][x] values among all. Those outside the mask are NaN. */
 #ifdef __OPENCL_C_VERSION__
     long first_value;
 #else
@@ -38,8 +37,7 @@ typedef struct convi_gpu_template {
     float sigma, rms;  /* The square roots of the centred energy and the energy, per pixel. */
     float inverse_rms; /* Or 0. */
     float ccorr_tolerance;
-    /* Of a candidate, or NaN without a threshold. The signed score is the score, or minus the SSD.
-     */
+    /* A candidate's threshold, or NaN for none. The signed score is the score, or -SSD. */
     float min_signed_score;
 } convi_gpu_template;
 
@@ -85,7 +83,7 @@ typedef struct convi_search_args {
     int first, count; /* The templates whose planes of scores are given. */
     /*
      * The winners are a plane of the best score among the templates of one size, and then a plane
-     * of those templates' numbers. This says that they hold scores, to be searched or updated.
+     * of those templates' numbers. This is set once they hold scores to search or update.
      */
     int has_winners;
     int best_peaks; /* One for each template if any has no threshold, or else none. */
