@@ -3,6 +3,7 @@
  * the repair that gpu/fft/repair_args.h describes.
  */
 #include "backend/fft_weights.h"
+#include "base/arith.h"
 #include "gpu/fft/repair.h"
 #include "runtime/address.h"
 
@@ -72,8 +73,22 @@ static void destroy(convi_op *op)
     convi_resources_release(((fft_op *)op)->resources);
 }
 
+/*
+ * Where the estimate of `direct` is always the lower, so that the search for tiles can be saved.
+ * Slim images waste its tiles, and it may decline huge ones.
+ */
+static bool prefers_direct_sums(const convi_problem *p)
+{
+    enum { MAX_SPAN = 5, MIN_SIDE = 32 };
+    return convi_max(convi_window_span(&p->y), convi_window_span(&p->x)) <= MAX_SPAN &&
+           p->in.c == p->groups && convi_min(p->out.h, p->out.w) >= MIN_SIDE &&
+           convi_element_count(&p->out) < INT32_MAX;
+}
+
 static convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *tiling)
 {
+    if (!p->is_forced && prefers_direct_sums(p))
+        return convi_decline("direct sums are faster");
     const convi_fft_limits limits = ctx->device->fft->limits(ctx);
     const ptrdiff_t taps = p->y.taps * p->x.taps, filters = p->out.c / p->groups;
     if (taps <= SMALL_TAPS && (double)convi_weight_planes(p) > limits.max_small_planes)
