@@ -177,9 +177,7 @@ static conv_status reserve_faces(conv_detector *detector, size_t count)
     detector->faces = convi_zone_allocate(&detector->results, 2 * count,
                                           sizeof(conv_face) + CONVI_NMS_BYTES_PER_ITEM);
     detector->capacity = detector->faces ? 2 * count : 0;
-    if (!detector->faces)
-        return convi_fail(CONV_ERR_MEMORY, "no memory for %zu candidates", count);
-    return CONV_OK;
+    return detector->faces ? CONV_OK : CONV_ERR_MEMORY;
 }
 
 static bool is_finite(const conv_face *face)

@@ -102,7 +102,7 @@ static conv_status parse_file(convi_model *model, const char *path)
     if (status == CONV_OK)
         status = check_size(model, file.size);
     if (status == CONV_OK && !(data = convi_zone_allocate(&scratch, 1, (size_t)file.size)))
-        status = convi_fail(CONV_ERR_MEMORY, "no memory for its %" PRIu64 " bytes", file.size);
+        status = CONV_ERR_MEMORY;
     if (status == CONV_OK)
         status = convi_file_read(&file, 0, (size_t)file.size, data);
     convi_file_close(&file);

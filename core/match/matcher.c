@@ -124,13 +124,10 @@ static conv_status check_count(const conv_template *templates, size_t count)
 conv_status conv_matcher_create(conv_context *ctx, const conv_template *templates, size_t count,
                                 const conv_matcher_options *options, conv_matcher **matcher)
 {
-    if (!matcher)
-        return convi_fail_null("the pointer to the matcher");
-    *matcher = NULL;
-    if (!ctx)
-        return convi_fail_null("the context");
     conv_matcher_options known = CONV_MATCHER_OPTIONS_INIT;
-    conv_status status = check_count(templates, count);
+    conv_status status = convi_begin_creation(ctx, matcher, "matcher");
+    if (status == CONV_OK)
+        status = check_count(templates, count);
     if (status == CONV_OK)
         status = convi_struct_read("conv_matcher_options", options, &known, sizeof known);
     if (status == CONV_OK)

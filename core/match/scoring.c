@@ -69,7 +69,7 @@ static conv_status create_scorer(const request *r, const char *name)
              : convi_scorer_create(r->ctx, &convi_score_by_convolution, &s->problem, &s->scorer);
     if (status != CONV_ERR_UNSUPPORTED)
         return status;
-    return convi_select_row(&(convi_selection){row_name, configure_row, prepare_row, r}, name);
+    return convi_select_row(&(convi_row_table){row_name, configure_row, prepare_row, r}, name);
 }
 
 void convi_scoring_release(conv_matcher *matcher, convi_scoring *scoring)

@@ -14,17 +14,18 @@ typedef struct choice {
 } choice;
 
 /* Considers the rows whose bit in `excluded` is clear, and that have the name if one is given. */
-static void find_cheapest(const convi_selection *s, const char *name, uint64_t excluded,
+static void find_cheapest(const convi_row_table *table, const char *name, uint64_t excluded,
                           choice *best)
 {
     best->row = -1;
     best->estimate = convi_decline("");
     best->slot = 0;
     const char *row_name;
-    for (int row = 0; (row_name = s->name(s->argument, row)); row++) {
+    for (int row = 0; (row_name = table->name(table->argument, row)); row++) {
         if ((excluded >> row & 1) || (name && strcmp(row_name, name) != 0))
             continue;
-        const convi_estimate estimate = s->configure(s->argument, row, &best->configs[!best->slot]);
+        const convi_estimate estimate =
+            table->configure(table->argument, row, &best->configs[!best->slot]);
         if (best->row >= 0 && (estimate.why_not || !(estimate.seconds < best->estimate.seconds)))
             continue;
         best->row = estimate.why_not ? -1 : row;
@@ -33,15 +34,16 @@ static void find_cheapest(const convi_selection *s, const char *name, uint64_t e
     }
 }
 
-conv_status convi_select_row(const convi_selection *s, const char *name)
+conv_status convi_select_row(const convi_row_table *table, const char *name)
 {
     choice best;
-    find_cheapest(s, name, 0, &best);
+    find_cheapest(table, name, 0, &best);
     if (best.row < 0)
         return convi_fail(CONV_ERR_UNSUPPORTED, "the %s algorithm does not apply: %s",
                           name ? name : "last", best.estimate.why_not);
-    for (uint64_t tried = 0; best.row >= 0; find_cheapest(s, name, tried, &best)) {
-        const conv_status status = s->prepare(s->argument, best.row, &best.configs[best.slot]);
+    for (uint64_t tried = 0; best.row >= 0; find_cheapest(table, name, tried, &best)) {
+        const conv_status status =
+            table->prepare(table->argument, best.row, &best.configs[best.slot]);
         if (status != CONV_ERR_UNSUPPORTED)
             return status;
         tried |= UINT64_C(1) << best.row;
@@ -49,9 +51,9 @@ conv_status convi_select_row(const convi_selection *s, const char *name)
     return CONV_ERR_UNSUPPORTED; /* With the message of the last row that was prepared. */
 }
 
-double convi_min_seconds(const convi_selection *selection)
+double convi_min_seconds(const convi_row_table *table)
 {
     choice best;
-    find_cheapest(selection, NULL, 0, &best);
+    find_cheapest(table, NULL, 0, &best);
     return best.row < 0 ? INFINITY : best.estimate.seconds;
 }

@@ -118,7 +118,7 @@ static conv_status prepare_row(const void *argument, int row, const void *config
 double convi_min_cost(const conv_context *ctx, const convi_problem *problem)
 {
     const request r = {ctx, problem, NULL};
-    return convi_min_seconds(&(convi_selection){row_name, configure_row, prepare_row, &r});
+    return convi_min_seconds(&(convi_row_table){row_name, configure_row, prepare_row, &r});
 }
 
 conv_status convi_op_create(const conv_context *ctx, const convi_problem *problem,
@@ -144,7 +144,7 @@ conv_status convi_op_create(const conv_context *ctx, const convi_problem *proble
     measured.is_forced = algorithm != NULL;
     convi_measure_sums(&measured);
     const request r = {ctx, &measured, op};
-    return convi_select_row(&(convi_selection){row_name, configure_row, prepare_row, &r},
+    return convi_select_row(&(convi_row_table){row_name, configure_row, prepare_row, &r},
                             algorithm);
 }
 

@@ -4,6 +4,7 @@
 #include "backend/algorithm.h"
 #include "backend/context.h"
 #include "base/arith.h"
+#include "runtime/staged_op.h"
 
 #include <float.h>
 
@@ -185,11 +186,6 @@ static bool is_faster_transposed(const conv_context *ctx, const convi_problem *p
     transposed.column = p->row;
     transposed.row = p->column;
     return penalty * convi_min_cost(ctx, &transposed) < convi_min_cost(ctx, &given);
-}
-
-bool convi_is_staged(const conv_context *ctx, const convi_problem *problem)
-{
-    return ctx->device->memory == CONV_DEVICE && convi_problem_uses(problem, CONV_HOST);
 }
 
 /* A single line of pixels is best a row on the CPU, and may be best a column on a GPU. */

@@ -4,9 +4,6 @@
 
 #include "backend/problem.h"
 
-/* Whether a GPU has to copy some of the problem's tensors from or to the host. */
-bool convi_is_staged(const conv_context *ctx, const convi_problem *problem);
-
 /*
  * Folds a kernel that is wider than the image: taps that read the same sample for every output
  * become one tap, with the sum of their weights. Transposes an image that is tall and very narrow,

@@ -43,12 +43,6 @@ static conv_status pack(const char *name, const conv_tensor *tensor, bool flip,
     return CONV_OK;
 }
 
-static ptrdiff_t weight_count(const convi_problem *p, bool separable, ptrdiff_t filters)
-{
-    return separable ? p->y.taps + p->x.taps
-                     : filters * (p->in.c / p->groups) * p->y.taps * p->x.taps;
-}
-
 static conv_status pack_separable(const conv_desc *desc, convi_problem *p, float *packed)
 {
     p->column = packed;
@@ -61,7 +55,7 @@ static conv_status pack_separable(const conv_desc *desc, convi_problem *p, float
 static conv_status pack_filters(const conv_desc *desc, convi_problem *p, float *packed,
                                 ptrdiff_t count)
 {
-    const ptrdiff_t filter = weight_count(p, false, 1);
+    const ptrdiff_t filter = (ptrdiff_t)convi_filter_taps(p);
     const conv_status status =
         pack("the weights tensor", &desc->weights, desc->flip,
              desc->transposed && desc->weights.rank == 4 ? p->groups : 0, packed);
@@ -73,8 +67,10 @@ static conv_status pack_filters(const conv_desc *desc, convi_problem *p, float *
 conv_status convi_problem_load_weights(const conv_context *ctx, const conv_desc *desc,
                                        convi_problem *problem, float **storage)
 {
-    const ptrdiff_t count = weight_count(problem, desc->weights.rank == 0,
-                                         desc->weights.rank == 4 ? problem->out.c : 1);
+    const ptrdiff_t filters = desc->weights.rank == 4 ? problem->out.c : 1;
+    const ptrdiff_t count = desc->weights.rank == 0
+                                ? problem->y.taps + problem->x.taps
+                                : filters * (ptrdiff_t)convi_filter_taps(problem);
     *storage = convi_allocate_zeroed(ctx, count + problem->out.c, sizeof(float));
     if (!*storage)
         return CONV_ERR_MEMORY;

@@ -287,16 +287,6 @@ static conv_status prepare(staged_op *self, const convi_problem *problem, const 
     return status;
 }
 
-static convi_strips cut_strips(const conv_context *ctx, const convi_problem *problem)
-{
-    /* A transposed convolution is cut into whole images, by way of a window as tall as one. */
-    const convi_axis whole = {
-        .taps = problem->in.h, .stride = 1, .dilation = 1, .pad = problem->y.pad};
-    return convi_strips_cut(&problem->in, &problem->out,
-                            problem->kind == CONVI_TRANSPOSED ? &whole : &problem->y,
-                            problem->border, ctx->device->gpu->strip_bytes);
-}
-
 conv_status convi_staged_create(const conv_context *ctx, const convi_problem *problem,
                                 const char *algorithm, convi_op **op)
 {
@@ -304,7 +294,7 @@ conv_status convi_staged_create(const conv_context *ctx, const convi_problem *pr
     staged_op *self = convi_allocate(ctx, 1, sizeof *self);
     if (!self)
         return CONV_ERR_MEMORY;
-    const convi_strips strips = cut_strips(ctx, problem);
+    const convi_strips strips = convi_strips_cut(problem, ctx->device->gpu->strip_bytes);
     *self = (staged_op){.op = {.run = run, .destroy = destroy},
                         .ctx = ctx,
                         .layout = {problem->in, problem->out, problem->epilogue.residual},

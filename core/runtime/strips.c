@@ -58,9 +58,12 @@ static bool cut_rows(convi_strips *strips, ptrdiff_t in_h, ptrdiff_t out_h, conv
     return true;
 }
 
-convi_strips convi_strips_cut(const convi_layout *in, const convi_layout *out, const convi_axis *y,
-                              conv_border border, size_t bytes)
+convi_strips convi_strips_cut(const convi_problem *problem, size_t bytes)
 {
+    const convi_layout *in = &problem->in, *out = &problem->out;
+    /* A transposed convolution is cut into whole images, by way of a window as tall as one. */
+    const convi_axis whole = {.taps = in->h, .stride = 1, .dilation = 1, .pad = problem->y.pad};
+    const convi_axis *y = problem->kind == CONVI_TRANSPOSED ? &whole : &problem->y;
     const double in_row = convi_packed_row_bytes(in, CONVI_STRIP_ALIGNMENT);
     const double out_row = convi_packed_row_bytes(out, CONVI_STRIP_ALIGNMENT);
     const double image = in_row * (double)in->h + out_row * (double)out->h;
@@ -70,7 +73,8 @@ convi_strips convi_strips_cut(const convi_layout *in, const convi_layout *out, c
                   convi_div_up(MIN_ROWS_PER_HALO_ROW * halo, y->stride));
 
     convi_strips strips = {.y = *y};
-    strips.of_rows = image > (double)bytes && cut_rows(&strips, in->h, out->h, border, rows);
+    strips.of_rows =
+        image > (double)bytes && cut_rows(&strips, in->h, out->h, problem->border, rows);
     if (!strips.of_rows) {
         const ptrdiff_t images = count_that_fit(bytes, image, in->n), rest = in->n % images;
         strips.shape[CONVI_BODY] =

@@ -37,8 +37,7 @@ typedef struct convi_strip {
 } convi_strip;
 
 /* A strip's input and output take about `bytes`, or more if its windows are too tall for that. */
-convi_strips convi_strips_cut(const convi_layout *in, const convi_layout *out, const convi_axis *y,
-                              conv_border border, size_t bytes);
+convi_strips convi_strips_cut(const convi_problem *problem, size_t bytes);
 
 convi_strip convi_strips_at(const convi_strips *strips, ptrdiff_t index);
 

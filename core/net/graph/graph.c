@@ -28,9 +28,9 @@ conv_status convi_list_add(convi_zone *zone, convi_list *list, void *item)
     return CONV_OK;
 }
 
-convi_label convi_label_of(const char *kind, const char *name)
+convi_text convi_label_of(const char *kind, const char *name)
 {
-    convi_label label;
+    convi_text label;
     snprintf(label.text, sizeof label.text, "the %s '%.120s'", kind, name);
     return label;
 }

@@ -91,9 +91,6 @@ const conv_attribute *convi_node_attribute(const convi_node *node, const char *n
 conv_status convi_node_error(const convi_node *node, conv_status status);
 
 /* Such as "the input 'image'", for messages. */
-typedef struct convi_label {
-    char text[160];
-} convi_label;
-convi_label convi_label_of(const char *kind, const char *name);
+convi_text convi_label_of(const char *kind, const char *name);
 
 #endif

@@ -52,11 +52,11 @@ typedef enum convi_step_kind {
     CONVI_STEP_OUTPUT /* Runs nothing. Its input is an output of the net. */
 } convi_step_kind;
 
-typedef struct convi_layer {
+typedef struct convi_net_layer {
     convi_problem problem; /* Its layouts and array pointers are set when the step is prepared. */
     /* The weights of each filter, then the biases; NULL for a pooling. The step owns them. */
     float *parameters;
-} convi_layer;
+} convi_net_layer;
 
 /* One instruction of a program. */
 typedef struct convi_step {
@@ -65,7 +65,7 @@ typedef struct convi_step {
     convi_view *in, *out;   /* The operands. Each has the type of its buffer. */
     int input_count, output_count;
     union {
-        convi_layer layer;
+        convi_net_layer layer;
         struct {
             convi_function function;
             convi_activation activation;

@@ -6,9 +6,9 @@
 
 #include <stdio.h>
 
-convi_shape_text convi_view_format(const convi_view *shape)
+convi_text convi_view_format(const convi_view *shape)
 {
-    convi_shape_text s = {"a scalar"};
+    convi_text s = {"a scalar"};
     for (int axis = 0, at = 0; axis < shape->rank; axis++)
         at += snprintf(s.text + at, sizeof s.text - (size_t)at, "%s%td", axis > 0 ? "x" : "",
                        shape->size[axis]);

@@ -23,11 +23,13 @@ typedef struct convi_axes {
     int at[CONV_MAX_RANK];
 } convi_axes;
 
-/* A shape as "1x3x224x224", for messages. */
-typedef struct convi_shape_text {
+/* A part of a message, which is returned by value. */
+typedef struct convi_text {
     char text[CONV_MAX_RANK * 21];
-} convi_shape_text;
-convi_shape_text convi_view_format(const convi_view *shape);
+} convi_text;
+
+/* Such as "1x3x224x224". */
+convi_text convi_view_format(const convi_view *shape);
 
 /* Whether no size is negative, and their product is within the limit above. */
 bool convi_view_fits(const convi_view *shape);

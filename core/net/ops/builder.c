@@ -177,26 +177,23 @@ convi_view convi_as_f32(convi_builder *b, convi_view view)
     return view.buffer->type == CONV_F32 ? view : convi_copy_of(b, view, &view);
 }
 
-static bool broadcast_pair(convi_builder *b, convi_view *x, convi_view *y)
-{
-    const convi_view given_x = *x, given_y = *y, *shorter = x->rank < y->rank ? x : y;
-    convi_view shape = shorter == x ? *y : *x;
-    for (int back = 1; back <= shorter->rank; back++)
-        if (shape.size[shape.rank - back] == 1)
-            shape.size[shape.rank - back] = shorter->size[shorter->rank - back];
-    if (!convi_view_broadcast(x, &shape) || !convi_view_broadcast(y, &shape))
-        convi_reject(b, "the shapes %s and %s do not broadcast", convi_view_format(&given_x).text,
-                     convi_view_format(&given_y).text);
-    return convi_expect_fit(b, &shape);
-}
-
 bool convi_broadcast(convi_builder *b, convi_view *views, int count)
 {
-    for (int round = 0; round < 2; round++) /* The first gives views[0] the common shape. */
-        for (int i = 1; i < count; i++)
-            if (!broadcast_pair(b, &views[0], &views[i]))
-                return false;
-    return true;
+    convi_view shape = views[0];
+    for (convi_view *view = views + 1; view < views + count; view++) {
+        const convi_view so_far = shape;
+        while (shape.rank < view->rank)
+            shape = convi_view_insert(shape, 0, 1);
+        for (int back = 1; back <= view->rank; back++)
+            if (shape.size[shape.rank - back] == 1)
+                shape.size[shape.rank - back] = view->size[view->rank - back];
+        if (!convi_view_broadcast(view, &shape))
+            convi_reject(b, "the shapes %s and %s do not broadcast",
+                         convi_view_format(&so_far).text, convi_view_format(view).text);
+    }
+    for (int i = 0; i < count - 1; i++) /* The shape may have grown since. */
+        convi_view_broadcast(&views[i], &shape);
+    return convi_expect_fit(b, &shape);
 }
 
 /* The output takes the layout of the largest input, preferably of one that covers its buffer. */

@@ -120,7 +120,7 @@ static conv_tensor tensor_of(const convi_view *view)
 }
 
 /* Emits a layer whose problem has its geometry. */
-static convi_view emit_layer(convi_builder *b, convi_view x, const convi_layer *layer)
+static convi_view emit_layer(convi_builder *b, convi_view x, const convi_net_layer *layer)
 {
     const convi_layout *out = &layer->problem.out;
     const convi_view shape = {.rank = 4, .size = {out->n, out->c, out->h, out->w}};
@@ -134,7 +134,7 @@ static convi_view convolve(convi_builder *b, convi_view x, const conv_desc *desc
 {
     x = layer_input(b, x);
     const conv_tensor in = tensor_of(&x);
-    convi_layer layer = {0};
+    convi_net_layer layer = {0};
     convi_problem *p = &layer.problem;
     if (!convi_failed(b))
         convi_set_status(b, convi_convolution_geometry(desc, &in, p));
@@ -248,7 +248,7 @@ static convi_view pool(convi_builder *b, convi_view x, const conv_pool_desc *des
 {
     x = layer_input(b, x);
     const conv_tensor in = tensor_of(&x);
-    convi_layer layer = {0};
+    convi_net_layer layer = {0};
     if (!convi_failed(b))
         convi_set_status(b, convi_pooling_geometry(desc, &in, &layer.problem));
     return emit_layer(b, x, &layer);

@@ -48,7 +48,7 @@ static convi_view lower_input(convi_builder *b, const convi_value *value,
 {
     convi_program *p = b->program;
     conv_tensor *tensor = &binding->planned;
-    const convi_label name = convi_label_of("input", value->name);
+    const convi_text name = convi_label_of("input", value->name);
     convi_view given;
     conv_status status = convi_view_read(name.text, tensor, &given);
     if (status == CONV_OK)

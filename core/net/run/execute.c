@@ -31,8 +31,7 @@ static conv_status load_inputs(const convi_execution *run)
         if (!binding->view.buffer || convi_view_count(&binding->view) == 0)
             continue;
         convi_address at;
-        const convi_label name =
-            convi_label_of("input", convi_value_at(&p->graph->inputs, i)->name);
+        const convi_text name = convi_label_of("input", convi_value_at(&p->graph->inputs, i)->name);
         status = convi_tensor_locate(p->ctx, name.text, CONVI_COPIES, &run->inputs[i], &at);
         if (status == CONV_OK && p->ctx->device->gpu)
             status = upload(run, binding, &run->inputs[i], at);
@@ -59,29 +58,25 @@ static conv_status queue_steps(void *argument, void *queue)
     return status;
 }
 
-static bool is_captured(const convi_execution *run)
-{
-    return convi_is_capturing(run->program->ctx, run->queue);
-}
-
 /* A recording has the arena's addresses built in, so it serves only the program's own arena. */
 conv_status convi_queue_steps(convi_execution *run)
 {
     convi_program *p = run->program;
     const convi_net_device *device = p->ctx->device->net;
-    if (!device->record || run->workspace.base || is_captured(run))
+    if (!device->record || run->workspace.base || convi_is_capturing(p->ctx, run->queue))
         return queue_steps(run, run->queue);
     const conv_status status =
         p->recording ? CONV_OK : device->record(p->ctx, queue_steps, run, &p->recording);
     return status == CONV_OK ? device->replay(p->ctx, p->recording, run->queue) : status;
 }
 
-conv_status convi_execute_with(convi_execution *run, convi_execution_body *work, void *argument)
+conv_status convi_execute_with(convi_execution *run, convi_execution_body *work,
+                               const void *argument)
 {
     convi_program *p = run->program;
     for (ptrdiff_t i = 0; i < p->graph->inputs.count; i++)
         run->waits |= p->inputs[i].view.buffer && run->inputs[i].memory == CONV_HOST;
-    const bool is_in_capture = is_captured(run);
+    const bool is_in_capture = convi_is_capturing(p->ctx, run->queue);
     if (run->waits && is_in_capture)
         return convi_fail(CONV_ERR_UNSUPPORTED,
                           "only a run with all its tensors in device memory can be captured");
@@ -105,7 +100,7 @@ conv_status convi_execute_with(convi_execution *run, convi_execution_body *work,
 
 static conv_status check_output(const convi_program *p, ptrdiff_t index, const conv_tensor *tensor)
 {
-    const convi_label name =
+    const convi_text name =
         convi_label_of("output", convi_value_at(&p->graph->outputs, index)->name);
     const convi_view *value = p->outputs[index]->in;
     convi_view view;
@@ -172,9 +167,9 @@ static conv_status queue_outputs(const convi_execution *run, const conv_tensor *
                              : status;
 }
 
-static conv_status run_and_store_outputs(convi_execution *run, void *argument)
+static conv_status run_and_store_outputs(convi_execution *run, const void *argument)
 {
-    const conv_tensor *outputs = *(const conv_tensor **)argument;
+    const conv_tensor *outputs = argument;
     const convi_program *p = run->program;
     conv_status status = convi_queue_steps(run);
     if (status == CONV_OK && p->ctx->device->gpu)
@@ -201,5 +196,5 @@ conv_status convi_execute(convi_execution *run, const conv_tensor *outputs)
             return status;
         run->waits |= outputs[i].memory == CONV_HOST && outputs[i].type == CONV_F32;
     }
-    return convi_execute_with(run, run_and_store_outputs, &outputs);
+    return convi_execute_with(run, run_and_store_outputs, outputs);
 }

@@ -35,8 +35,9 @@ conv_status convi_execute_select(convi_execution *run, float threshold, convi_se
 conv_status convi_execute_profile(convi_execution *run);
 
 /* What the three above share: it acquires the arena, loads the inputs, and calls `work`. */
-typedef conv_status convi_execution_body(convi_execution *run, void *argument);
-conv_status convi_execute_with(convi_execution *run, convi_execution_body *work, void *argument);
+typedef conv_status convi_execution_body(convi_execution *run, const void *argument);
+conv_status convi_execute_with(convi_execution *run, convi_execution_body *work,
+                               const void *argument);
 
 /* Queues all the steps, or one. */
 conv_status convi_queue_steps(convi_execution *run);

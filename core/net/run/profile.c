@@ -6,7 +6,7 @@
 /* A step's time is its best over RUNS. A GPU repeats it, to amortise the synchronisation. */
 enum { RUNS = 3, GPU_REPEATS = 16 };
 
-static conv_status time_steps(convi_execution *run, void *argument)
+static conv_status time_steps(convi_execution *run, const void *argument)
 {
     (void)argument;
     const convi_program *p = run->program;

@@ -33,7 +33,7 @@ static conv_status keep_row(const conv_context *ctx, convi_selected_rows *kept, 
     return CONV_OK;
 }
 
-static conv_status select_on_host(convi_execution *run, void *argument)
+static conv_status select_on_host(convi_execution *run, const void *argument)
 {
     const request *r = argument;
     const int last = r->table->rank - 1;
@@ -70,7 +70,7 @@ static bool has_lower_index(const void *a, const void *b)
  * Downloads a guess at the selection's size. A second transfer follows only if there are far more
  * rows than in the previous run.
  */
-static conv_status select_on_device(convi_execution *run, void *argument)
+static conv_status select_on_device(convi_execution *run, const void *argument)
 {
     const request *r = argument;
     const convi_program *p = run->program;
@@ -122,7 +122,7 @@ conv_status convi_execute_select(convi_execution *run, float threshold, convi_se
         return convi_fail(CONV_ERR_ARGUMENT, "the threshold is NaN");
     kept->count = 0;
     kept->columns = table->size[table->rank - 1];
-    request r = {table, convi_view_count(table) / kept->columns, threshold, kept};
+    const request r = {table, convi_view_count(table) / kept->columns, threshold, kept};
     run->waits = true;
     return convi_execute_with(run, p->ctx->device->gpu ? select_on_device : select_on_host, &r);
 }
