@@ -22,12 +22,12 @@ typedef struct scorer {
     convi_block list, list_copy; /* On the device, and page-locked. */
 } scorer;
 
-/* The configuration of "fft", by size class. */
-typedef struct tilings {
-    convi_fft_tiling of[CONVI_SIZE_CLASSES];
-} tilings;
+typedef struct scorer_config {
+    bool uses_fft;
+    convi_fft_tiling tilings[CONVI_SIZE_CLASSES]; /* Only with FFTs. */
+} scorer_config;
 
-CONVI_ASSERT_CONFIG_FITS(tilings);
+CONVI_ASSERT_CONFIG_FITS(scorer_config);
 
 static size_t list_bytes(const scorer *self, ptrdiff_t peaks)
 {
@@ -125,21 +125,23 @@ static void destroy(convi_scorer *base)
 }
 
 /* Returns the bytes of scratch memory, which the banks use in turn. */
-static size_t prepare_banks(convi_resources *owner, convi_gpu_scorer *self, const tilings *chosen)
+static size_t prepare_banks(convi_resources *owner, convi_gpu_scorer *self,
+                            const scorer_config *config)
 {
     ptrdiff_t bytes = 0;
-    self->banks = convi_own_host(owner, chosen ? CONVI_SIZE_CLASSES : 1, sizeof *self->banks);
-    for (int size = chosen ? 0 : -1, first = 0; self->banks && first < self->problem.count;
+    self->banks =
+        convi_own_host(owner, self->uses_fft ? CONVI_SIZE_CLASSES : 1, sizeof *self->banks);
+    for (int size = self->uses_fft ? 0 : -1, first = 0; self->banks && first < self->problem.count;
          size++) {
         convi_template_bank bank = convi_bank_gather(self->ctx, &self->problem, size);
         if (bank.count == 0)
             continue;
         bank.first = first;
         first += bank.count;
-        if (chosen)
-            bank.tiling = chosen->of[size];
+        if (self->uses_fft)
+            bank.tiling = config->tilings[size];
         convi_bank_lay_out(self->ctx, &self->problem, self->uses_fft, &bank);
-        if (chosen)
+        if (self->uses_fft)
             convi_bank_prepare(owner, self, &bank);
         bytes = convi_max(bytes, bank.scratch.end);
         self->banks[self->bank_count++] = bank;
@@ -147,16 +149,17 @@ static size_t prepare_banks(convi_resources *owner, convi_gpu_scorer *self, cons
     return bytes;
 }
 
-/* Without tilings it makes the scorer "direct". */
 static conv_status prepare(const conv_context *ctx, const convi_score_problem *problem,
-                           const void *chosen, convi_scorer **made)
+                           const void *config, convi_scorer **made)
 {
+    const scorer_config *chosen = config;
     convi_resources owner = {ctx};
     scorer *self = convi_own_host(&owner, 1, sizeof *self);
     if (!self)
         return owner.status;
     convi_gpu_scorer *shared = &self->shared;
-    *shared = (convi_gpu_scorer){{make_maps, find_candidates, destroy}, ctx, *problem, !!chosen};
+    *shared =
+        (convi_gpu_scorer){{make_maps, find_candidates, destroy}, ctx, *problem, chosen->uses_fft};
     convi_gpu_templates_prepare(&owner, shared);
     if (owner.status == CONV_OK)
         shared->state = ctx->device->match->prepare(&owner, shared);
@@ -184,13 +187,15 @@ static conv_status prepare(const conv_context *ctx, const convi_score_problem *p
 static convi_estimate configure_fft(const conv_context *ctx, const convi_score_problem *problem,
                                     void *config)
 {
+    scorer_config *chosen = config;
+    chosen->uses_fft = true;
     double seconds = ctx->device->match->estimate(ctx, problem, true);
     for (int size = 0, first = 0; first < problem->count; size++) {
         convi_template_bank bank = convi_bank_gather(ctx, problem, size);
         if (bank.count > 0 && !(convi_bank_choose_tiling(ctx, problem, &bank) &&
                                 convi_bank_lay_out(ctx, problem, true, &bank)))
             return convi_decline("the frame's coordinates or the templates' spectra are too large");
-        ((tilings *)config)->of[size] = bank.tiling;
+        chosen->tilings[size] = bank.tiling;
         seconds += bank.tiling.seconds;
         first += bank.count;
     }
@@ -200,18 +205,11 @@ static convi_estimate configure_fft(const conv_context *ctx, const convi_score_p
 static convi_estimate configure_direct(const conv_context *ctx, const convi_score_problem *problem,
                                        void *config)
 {
-    (void)config;
+    ((scorer_config *)config)->uses_fft = false;
     return convi_takes(ctx->device->match->estimate(ctx, problem, false));
 }
 
-static conv_status prepare_direct(const conv_context *ctx, const convi_score_problem *problem,
-                                  const void *config, convi_scorer **made)
-{
-    (void)config;
-    return prepare(ctx, problem, NULL, made);
-}
-
 static const convi_score_algorithm fft = {"fft", configure_fft, prepare};
-static const convi_score_algorithm direct = {"direct", configure_direct, prepare_direct};
+static const convi_score_algorithm direct = {"direct", configure_direct, prepare};
 
 const convi_score_algorithm *const convi_gpu_scorers[] = {&fft, &direct, NULL};
