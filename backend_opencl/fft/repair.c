@@ -30,8 +30,8 @@ static conv_status describe_device(const conv_context *ctx, convi_repair_device 
 {
     const convi_cl_state *state = convi_cl(ctx);
     cl_device_fp_config doubles = 0;
-    const conv_status status =
-        CONVI_CL_DEVICE_INFO(state->device, CL_DEVICE_DOUBLE_FP_CONFIG, doubles);
+    conv_status status = CONV_OK;
+    CONVI_CL_READ_DEVICE(status, state->device, CL_DEVICE_DOUBLE_FP_CONFIG, doubles);
     const bool fits_group = state->group >= GROUP && state->local_bytes >= GROUP_LOCAL_BYTES;
     const int work_groups = state->units * GROUPS_PER_UNIT;
     *device = (convi_repair_device){

@@ -47,14 +47,14 @@ static conv_status fit_to_device(convi_cl_state *state)
 
 static conv_status take_context(convi_cl_state *state, cl_context given)
 {
-    conv_status status;
+    conv_status status = CONV_OK;
     if (given) {
         status = CONVI_CL(clRetainContext, given);
         state->context = status == CONV_OK ? given : NULL;
         return status;
     }
     cl_platform_id platform = NULL;
-    status = CONVI_CL_DEVICE_INFO(state->device, CL_DEVICE_PLATFORM, platform);
+    CONVI_CL_READ_DEVICE(status, state->device, CL_DEVICE_PLATFORM, platform);
     const cl_context_properties list[] = {CL_CONTEXT_PLATFORM, (cl_context_properties)platform, 0};
     if (status == CONV_OK)
         CONVI_CL_MAKE(status, state->context, clCreateContext, list, 1, &state->device, NULL, NULL);

@@ -1,7 +1,6 @@
 /* Reads a device's limits, and refuses a device that is below conv's minimum. */
 #include "backend_opencl/runtime/platforms.h"
 #include "backend_opencl/runtime/program.h"
-#include "base/arith.h"
 #include "base/error.h"
 
 #include <string.h>
@@ -13,10 +12,9 @@ static conv_status check_profile(cl_device_id device)
 {
     size_t parameter_bytes = 0;
     cl_device_fp_config floats = 0;
-    conv_status status =
-        CONVI_CL_DEVICE_INFO(device, CL_DEVICE_MAX_PARAMETER_SIZE, parameter_bytes);
-    if (status == CONV_OK)
-        status = CONVI_CL_DEVICE_INFO(device, CL_DEVICE_SINGLE_FP_CONFIG, floats);
+    conv_status status = CONV_OK;
+    CONVI_CL_READ_DEVICE(status, device, CL_DEVICE_MAX_PARAMETER_SIZE, parameter_bytes);
+    CONVI_CL_READ_DEVICE(status, device, CL_DEVICE_SINGLE_FP_CONFIG, floats);
     if (status != CONV_OK)
         return status;
     if (parameter_bytes < CONVI_CL_PARAMETER_BYTES)
@@ -36,29 +34,18 @@ conv_status convi_cl_read_limits(cl_device_id device, convi_cl_limits *limits)
     cl_uint long_width = 0;
     cl_bool compiles = CL_FALSE;
     *limits = (convi_cl_limits){0};
-#define WANTED(name, value)                                                                        \
-    {                                                                                              \
-        name, &(value), sizeof(value)                                                              \
-    }
-    const struct {
-        cl_device_info name;
-        void *value;
-        size_t bytes;
-    } wanted[] = {WANTED(CL_DEVICE_OPENCL_C_VERSION, language),
-                  WANTED(CL_DEVICE_COMPILER_AVAILABLE, compiles),
-                  WANTED(CL_DEVICE_PREFERRED_VECTOR_WIDTH_LONG, long_width),
-                  WANTED(CL_DEVICE_MAX_WORK_GROUP_SIZE, limits->group),
-                  WANTED(CL_DEVICE_MAX_WORK_ITEM_SIZES, sides),
-                  WANTED(CL_DEVICE_LOCAL_MEM_SIZE, limits->local_bytes),
-                  WANTED(CL_DEVICE_MAX_MEM_ALLOC_SIZE, limits->largest_buffer),
-                  WANTED(CL_DEVICE_GLOBAL_MEM_SIZE, limits->memory_bytes),
-                  WANTED(CL_DEVICE_MAX_COMPUTE_UNITS, limits->units)};
-    for (int i = 0; i < CONVI_COUNT(wanted); i++) {
-        const conv_status status = CONVI_CL(clGetDeviceInfo, device, wanted[i].name,
-                                            wanted[i].bytes, wanted[i].value, NULL);
-        if (status != CONV_OK)
-            return status;
-    }
+    conv_status status = CONV_OK;
+    CONVI_CL_READ_DEVICE(status, device, CL_DEVICE_OPENCL_C_VERSION, language);
+    CONVI_CL_READ_DEVICE(status, device, CL_DEVICE_COMPILER_AVAILABLE, compiles);
+    CONVI_CL_READ_DEVICE(status, device, CL_DEVICE_PREFERRED_VECTOR_WIDTH_LONG, long_width);
+    CONVI_CL_READ_DEVICE(status, device, CL_DEVICE_MAX_WORK_GROUP_SIZE, limits->group);
+    CONVI_CL_READ_DEVICE(status, device, CL_DEVICE_MAX_WORK_ITEM_SIZES, sides);
+    CONVI_CL_READ_DEVICE(status, device, CL_DEVICE_LOCAL_MEM_SIZE, limits->local_bytes);
+    CONVI_CL_READ_DEVICE(status, device, CL_DEVICE_MAX_MEM_ALLOC_SIZE, limits->largest_buffer);
+    CONVI_CL_READ_DEVICE(status, device, CL_DEVICE_GLOBAL_MEM_SIZE, limits->memory_bytes);
+    CONVI_CL_READ_DEVICE(status, device, CL_DEVICE_MAX_COMPUTE_UNITS, limits->units);
+    if (status != CONV_OK)
+        return status;
     if (!compiles || long_width == 0)
         return convi_fail(CONV_ERR_UNAVAILABLE, "the OpenCL device has no %s",
                           compiles ? "64-bit integers" : "compiler");

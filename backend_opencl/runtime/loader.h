@@ -65,8 +65,13 @@ static inline conv_status convi_cl_check(cl_int error, const char *call)
         (status) = convi_cl_is_alive() ? convi_cl_check(error_, #name) : convi_cl_fail_forked();   \
     } while (0)
 
-#define CONVI_CL_DEVICE_INFO(device, name, value)                                                  \
-    CONVI_CL(clGetDeviceInfo, device, name, sizeof(value), &(value), NULL)
+/* Reads a property by a function such as clGetDeviceInfo, unless `status` is already a failure. */
+#define CONVI_CL_READ(status, function, object, name, variable)                                    \
+    ((status) = (status) != CONV_OK                                                                \
+                    ? (status)                                                                     \
+                    : CONVI_CL(function, object, name, sizeof(variable), &(variable), NULL))
+#define CONVI_CL_READ_DEVICE(status, device, name, variable)                                       \
+    CONVI_CL_READ(status, clGetDeviceInfo, device, name, variable)
 
 /* A call without a status, so that clean-up does not overwrite an earlier error message. */
 #define CONVI_CL_QUIETLY(name, object)                                                             \

@@ -140,21 +140,14 @@ conv_status convi_cl_locate(const conv_context *ctx, const char *name, convi_acc
     cl_mem_object_type type = 0;
     cl_mem parent = NULL;
     size_t bytes = 0, origin = 0;
-    const struct {
-        cl_mem_info name;
-        void *value;
-        size_t bytes;
-    } wanted[] = {{CL_MEM_CONTEXT, &context, sizeof context},
-                  {CL_MEM_TYPE, &type, sizeof type},
-                  {CL_MEM_SIZE, &bytes, sizeof bytes},
-                  {CL_MEM_ASSOCIATED_MEMOBJECT, &parent, sizeof parent},
-                  {CL_MEM_OFFSET, &origin, sizeof origin}};
-    for (int i = 0; i < CONVI_COUNT(wanted); i++) {
-        const conv_status status = CONVI_CL(clGetMemObjectInfo, address->base, wanted[i].name,
-                                            wanted[i].bytes, wanted[i].value, NULL);
-        if (status != CONV_OK)
-            return convi_fail(status, "cannot use the cl_mem of %s: %s", name, conv_last_error());
-    }
+    conv_status status = CONV_OK;
+    CONVI_CL_READ(status, clGetMemObjectInfo, address->base, CL_MEM_CONTEXT, context);
+    CONVI_CL_READ(status, clGetMemObjectInfo, address->base, CL_MEM_TYPE, type);
+    CONVI_CL_READ(status, clGetMemObjectInfo, address->base, CL_MEM_SIZE, bytes);
+    CONVI_CL_READ(status, clGetMemObjectInfo, address->base, CL_MEM_ASSOCIATED_MEMOBJECT, parent);
+    CONVI_CL_READ(status, clGetMemObjectInfo, address->base, CL_MEM_OFFSET, origin);
+    if (status != CONV_OK)
+        return convi_fail(status, "cannot use the cl_mem of %s: %s", name, conv_last_error());
     if (context != convi_cl(ctx)->context)
         return convi_fail(CONV_ERR_ARGUMENT, "the cl_mem of %s belongs to another OpenCL context",
                           name);
@@ -164,7 +157,7 @@ conv_status convi_cl_locate(const conv_context *ctx, const char *name, convi_acc
         return convi_fail(
             CONV_ERR_ARGUMENT, "%s reaches from byte %.0f to %.0f of a cl_mem that has %zu", name,
             (double)address->offset + (double)begin, (double)address->offset + (double)end, bytes);
-    const conv_status status = convi_cl_check_access(name, address->base, access);
+    status = convi_cl_check_access(name, address->base, access);
     if (parent)
         *address = (convi_address){parent, address->offset + (ptrdiff_t)origin};
     return status;

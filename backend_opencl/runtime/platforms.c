@@ -122,15 +122,12 @@ conv_status convi_cl_describe(int index, conv_device_info *info)
     cl_device_type type = 0;
     cl_ulong bytes = 0;
     cl_uint units = 0;
-    conv_status status = CONVI_CL_DEVICE_INFO(device, CL_DEVICE_NAME, name);
-    if (status == CONV_OK)
-        status = CONVI_CL_DEVICE_INFO(device, CL_DEVICE_OPENCL_C_VERSION, version);
-    if (status == CONV_OK)
-        status = CONVI_CL_DEVICE_INFO(device, CL_DEVICE_TYPE, type);
-    if (status == CONV_OK)
-        status = CONVI_CL_DEVICE_INFO(device, CL_DEVICE_GLOBAL_MEM_SIZE, bytes);
-    if (status == CONV_OK)
-        status = CONVI_CL_DEVICE_INFO(device, CL_DEVICE_MAX_COMPUTE_UNITS, units);
+    conv_status status = CONV_OK;
+    CONVI_CL_READ_DEVICE(status, device, CL_DEVICE_NAME, name);
+    CONVI_CL_READ_DEVICE(status, device, CL_DEVICE_OPENCL_C_VERSION, version);
+    CONVI_CL_READ_DEVICE(status, device, CL_DEVICE_TYPE, type);
+    CONVI_CL_READ_DEVICE(status, device, CL_DEVICE_GLOBAL_MEM_SIZE, bytes);
+    CONVI_CL_READ_DEVICE(status, device, CL_DEVICE_MAX_COMPUTE_UNITS, units);
 
     char language[8] = "";
     sscanf(version, "OpenCL C %7[0-9.]", language);
@@ -154,7 +151,7 @@ static conv_status pick_default(const cl_device_id *devices, int count, cl_devic
     conv_status status = CONV_OK;
     for (int i = 0, best = -1; i < count && status == CONV_OK; i++) {
         cl_device_type type = 0;
-        status = CONVI_CL_DEVICE_INFO(devices[i], CL_DEVICE_TYPE, type);
+        CONVI_CL_READ_DEVICE(status, devices[i], CL_DEVICE_TYPE, type);
         convi_cl_limits limits;
         if (status == CONV_OK)
             status = convi_cl_read_limits(devices[i], &limits);

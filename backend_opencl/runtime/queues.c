@@ -14,13 +14,10 @@ static conv_status queue_check(const conv_context *ctx, void *queue)
     cl_context context = NULL;
     cl_device_id device = NULL;
     cl_command_queue_properties properties = 0;
-#define QUEUE_INFO(name, value)                                                                    \
-    CONVI_CL(clGetCommandQueueInfo, queue, name, sizeof(value), &(value), NULL)
-    conv_status status = QUEUE_INFO(CL_QUEUE_CONTEXT, context);
-    if (status == CONV_OK)
-        status = QUEUE_INFO(CL_QUEUE_DEVICE, device);
-    if (status == CONV_OK)
-        status = QUEUE_INFO(CL_QUEUE_PROPERTIES, properties);
+    conv_status status = CONV_OK;
+    CONVI_CL_READ(status, clGetCommandQueueInfo, queue, CL_QUEUE_CONTEXT, context);
+    CONVI_CL_READ(status, clGetCommandQueueInfo, queue, CL_QUEUE_DEVICE, device);
+    CONVI_CL_READ(status, clGetCommandQueueInfo, queue, CL_QUEUE_PROPERTIES, properties);
     if (status != CONV_OK)
         return status;
     if (context != convi_cl(ctx)->context || device != convi_cl(ctx)->device)
