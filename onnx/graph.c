@@ -130,7 +130,9 @@ static conv_status prefix_values(convi_model *model, const char *prefix, char **
                                  size_t count)
 {
     char **copy = convi_model_allocate(model, count, sizeof *copy);
-    conv_status status = copy ? CONV_OK : model->zone.status;
+    if (!copy)
+        return model->zone.status;
+    conv_status status = CONV_OK;
     for (size_t i = 0; status == CONV_OK && i < count; i++) {
         copy[i] = (*names)[i];
         if (*copy[i] && !convi_model_has_initializer(model, copy[i]))

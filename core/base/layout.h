@@ -62,7 +62,7 @@ conv_status convi_layout_expect(const char *name, const convi_layout *given,
 bool convi_overlap(const convi_layout *a, convi_address a_at, const convi_layout *b,
                    convi_address b_at);
 
-/* Whether two elements of a checked tensor may share a byte, as their strides interleave. */
+/* Whether two elements of a checked tensor may share a byte. Axes that interleave count as that. */
 bool convi_overlaps_itself(const conv_tensor *tensor);
 
 static inline ptrdiff_t convi_element_bytes(const convi_layout *layout)

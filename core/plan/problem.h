@@ -20,11 +20,10 @@ conv_status convi_problem_load_weights(const conv_context *ctx, const conv_desc 
 conv_status convi_pooling_read(const conv_pool_desc *desc, const conv_tensor *input,
                                const conv_tensor *output, convi_problem *problem);
 
-/* The first half of either check: fills what follows from the input, the output's sizes included.
- */
+/* The first half of either check. It needs only the input, and finds the output's sizes. */
 conv_status convi_convolution_geometry(const conv_desc *desc, const conv_tensor *input,
                                        convi_problem *p);
-conv_status convi_pooling_geometry(const conv_pool_desc *desc, const conv_tensor *input,
+conv_status convi_pooling_geometry(const conv_pool_desc *given, const conv_tensor *input,
                                    convi_problem *p);
 
 /* For a problem whose `out` has only its sizes: checks the output against them, and takes it. */
