@@ -10,7 +10,7 @@ typedef struct convi_cl_mapping {
 } mapping;
 
 static conv_status make_buffer(const conv_context *ctx, cl_mem_flags flags, size_t bytes,
-                               const void *host, cl_mem *buffer)
+                               cl_mem *buffer)
 {
     const convi_cl_state *state = convi_cl(ctx);
     *buffer = NULL;
@@ -20,8 +20,7 @@ static conv_status make_buffer(const conv_context *ctx, cl_mem_flags flags, size
             "cannot allocate %zu bytes: the OpenCL device's limit for a buffer is %zu", bytes,
             state->largest_buffer);
     conv_status status;
-    CONVI_CL_MAKE(status, *buffer, clCreateBuffer, state->context, flags, bytes,
-                  (void *)(uintptr_t)host);
+    CONVI_CL_MAKE(status, *buffer, clCreateBuffer, state->context, flags, bytes, NULL);
     return status == CONV_OK
                ? CONV_OK
                : convi_fail(status, "cannot allocate %zu bytes: %s", bytes, conv_last_error());
@@ -33,12 +32,12 @@ static conv_status allocate_locked(const conv_context *ctx, size_t bytes, void *
     mapping *made = convi_allocate_zeroed(ctx, 1, sizeof *made);
     if (!made)
         return CONV_ERR_MEMORY;
-    conv_status status = make_buffer(ctx, CL_MEM_ALLOC_HOST_PTR, bytes, NULL, &made->buffer);
+    conv_status status = make_buffer(ctx, CL_MEM_ALLOC_HOST_PTR, bytes, &made->buffer);
     if (status == CONV_OK)
         CONVI_CL_MAKE(status, made->memory, clEnqueueMapBuffer, ctx->setup_queue, made->buffer,
                       CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, bytes, 0, NULL, NULL);
     if (status != CONV_OK) {
-        convi_cl_free(made->buffer);
+        CONVI_CL_QUIETLY(clReleaseMemObject, made->buffer);
         convi_free(ctx, made);
         return status;
     }
@@ -66,7 +65,7 @@ static void release_locked(const conv_context *ctx, void *memory)
         (void)convi_cl_api.clEnqueueUnmapMemObject(ctx->setup_queue, found->buffer, memory, 0, NULL,
                                                    NULL);
     CONVI_CL_QUIETLY(clFinish, ctx->setup_queue);
-    convi_cl_free(found->buffer);
+    CONVI_CL_QUIETLY(clReleaseMemObject, found->buffer);
     convi_free(ctx, found);
 }
 
@@ -76,7 +75,7 @@ conv_status convi_cl_allocate(const conv_context *ctx, conv_buffer_kind kind, si
     if (kind == CONV_BUFFER_PAGE_LOCKED)
         return allocate_locked(ctx, bytes, memory);
     cl_mem buffer;
-    const conv_status status = make_buffer(ctx, CL_MEM_READ_WRITE, bytes, NULL, &buffer);
+    const conv_status status = make_buffer(ctx, CL_MEM_READ_WRITE, bytes, &buffer);
     if (status == CONV_OK)
         *memory = buffer;
     return status;
@@ -87,7 +86,7 @@ void convi_cl_release(const conv_context *ctx, conv_buffer_kind kind, void *memo
     if (kind == CONV_BUFFER_PAGE_LOCKED)
         release_locked(ctx, memory);
     else
-        convi_cl_free(memory);
+        CONVI_CL_QUIETLY(clReleaseMemObject, memory);
 }
 
 bool convi_cl_is_locked(const conv_context *ctx, const void *memory, size_t bytes)
@@ -100,20 +99,6 @@ bool convi_cl_is_locked(const conv_context *ctx, const void *memory, size_t byte
                     (uintptr_t)memory - (uintptr_t)each->memory <= each->bytes - bytes;
     convi_mutex_unlock(&state->mutex);
     return is_locked;
-}
-
-conv_status convi_cl_upload(const conv_context *ctx, const void *host, size_t bytes, void **memory)
-{
-    cl_mem buffer;
-    const conv_status status =
-        make_buffer(ctx, CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, bytes, host, &buffer);
-    *memory = buffer;
-    return status;
-}
-
-void convi_cl_free(void *memory)
-{
-    CONVI_CL_QUIETLY(clReleaseMemObject, memory);
 }
 
 conv_status convi_cl_check_access(const char *name, cl_mem buffer, convi_access access)

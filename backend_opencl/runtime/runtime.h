@@ -48,11 +48,6 @@ bool convi_cl_is_locked(const conv_context *ctx, const void *memory, size_t byte
 /* Fails if the flags of a buffer forbid a kernel this access, whose result would be undefined. */
 conv_status convi_cl_check_access(const char *name, cl_mem buffer, convi_access access);
 
-/* Creates a buffer with a copy of `host`. Stores NULL on failure. */
-conv_status convi_cl_upload(const conv_context *ctx, const void *host, size_t bytes, void **memory);
-/* Accepts NULL. */
-void convi_cl_free(void *memory);
-
 /* In copy.c. The first two are callbacks of convi_gpu. */
 conv_status convi_cl_copy(const conv_context *ctx, const convi_copy *copy, void *queue);
 conv_status convi_cl_stretch(const conv_context *ctx, convi_map map, ptrdiff_t h, ptrdiff_t w,
