@@ -81,7 +81,7 @@ struct correlator {
     const float2 *y_twiddles, *x_twiddles;
 };
 
-axis_args make_axis(const convi_fft_axis &cut, const convi_axis &axis, ptrdiff_t outputs)
+axis_args make_axis(const convi_fft_tile_axis &cut, const convi_axis &axis, ptrdiff_t outputs)
 {
     return {int(-axis.pad),
             int(outputs),

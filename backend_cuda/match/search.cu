@@ -46,7 +46,7 @@ __global__ __launch_bounds__(THREADS) void winners_kernel(const convi_search_arg
 search_buffers buffers_of(const convi_score_step *step)
 {
     return {state_of(step).device, pointer_to<float>(convi_step_plane(step, step->first)),
-            static_cast<convi_peak_list *>(step->list),
+            static_cast<convi_peak_buffer *>(step->list),
             pointer_to<float>(convi_step_scratch(step, step->bank->scratch.winners))};
 }
 

@@ -7,7 +7,7 @@
 #define SEARCH_BUFFERS INPUT(templates), INPUT(planes), OUTPUT(list), OUTPUT(winners)
 #define DECLARE_BUFFERS                                                                            \
     const search_buffers buffers = {AT(const template_info, templates), AT(const float, planes),   \
-                                    AT(convi_peak_list, list), AT(float, winners)}
+                                    AT(convi_peak_buffer, list), AT(float, winners)}
 
 /*
  * OpenCL 1.2 has no atomic for a rank and a position together, so they take a pass each. Where all

@@ -78,7 +78,7 @@ static void estimate(const conv_context *ctx, const convi_problem *p, ptrdiff_t 
         convi_cl_seconds(ctx, 0, 0, points * bytes) / 2;
 }
 
-static fft_axis axis_of(const convi_fft_axis *cut, const convi_axis *axis, ptrdiff_t outputs)
+static fft_axis axis_of(const convi_fft_tile_axis *cut, const convi_axis *axis, ptrdiff_t outputs)
 {
     return (fft_axis){(int)-axis->pad,     (int)outputs,   cut->step, 1,
                       cut->partition_size, cut->partitions};

@@ -15,14 +15,14 @@
 enum { CONVI_FFT_MIN_SIZE = 64, CONVI_FFT_MAX_SIZE = 1024 }; /* Of a tile's side. */
 
 /* The tiles along one axis. */
-typedef struct convi_fft_axis {
+typedef struct convi_fft_tile_axis {
     int size; /* Of the transform: a power of two. */
     int step; /* The outputs of a tile. */
     int partition_size, partitions;
-} convi_fft_axis;
+} convi_fft_tile_axis;
 
 typedef struct convi_fft_tiling {
-    convi_fft_axis y, x;
+    convi_fft_tile_axis y, x;
     int terms;
     bool is_fused;                  /* One kernel does everything, without a workspace. */
     int batch_pairs, batch_filters; /* Otherwise, what the workspace holds at once. */

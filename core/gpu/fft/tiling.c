@@ -12,29 +12,29 @@ enum { SECTOR_FLOATS = 8 }; /* A GPU reads and writes memory in sectors of 32 by
 static const double BATCH_BYTES = 320e6;
 
 /* Equal tiles. Their outputs start on a sector if they are at least `min_aligned` long. */
-static convi_fft_axis cut_into(int size, ptrdiff_t partitions, ptrdiff_t span, ptrdiff_t outputs,
-                               int min_aligned)
+static convi_fft_tile_axis cut_into(int size, ptrdiff_t partitions, ptrdiff_t span,
+                                    ptrdiff_t outputs, int min_aligned)
 {
     const ptrdiff_t length = convi_div_up(span, partitions), max_step = size - length + 1;
     const ptrdiff_t unit = max_step >= min_aligned && max_step < outputs ? SECTOR_FLOATS : 1;
     const ptrdiff_t tiles = convi_div_up(outputs, max_step / unit * unit);
-    return (convi_fft_axis){size, (int)convi_round_up(convi_div_up(outputs, tiles), unit),
-                            (int)length, (int)convi_div_up(span, length)};
+    return (convi_fft_tile_axis){size, (int)convi_round_up(convi_div_up(outputs, tiles), unit),
+                                 (int)length, (int)convi_div_up(span, length)};
 }
 
-static ptrdiff_t count_transforms(convi_fft_axis cut, ptrdiff_t outputs)
+static ptrdiff_t count_transforms(convi_fft_tile_axis cut, ptrdiff_t outputs)
 {
     return convi_div_up(outputs, cut.step) * (cut.partitions + 1);
 }
 
 /* Picks the number of partitions that takes the fewest transforms. A fused kernel takes only 1. */
-static convi_fft_axis cut_axis(int size, const convi_axis *axis, ptrdiff_t outputs, int min_aligned,
-                               bool is_fused)
+static convi_fft_tile_axis cut_axis(int size, const convi_axis *axis, ptrdiff_t outputs,
+                                    int min_aligned, bool is_fused)
 {
     const ptrdiff_t span = convi_window_span(axis), fewest = convi_div_up(span, size);
-    convi_fft_axis best = cut_into(size, fewest, span, outputs, min_aligned);
+    convi_fft_tile_axis best = cut_into(size, fewest, span, outputs, min_aligned);
     for (ptrdiff_t count = fewest + 1; !is_fused && count <= 2 * fewest; count += 1 + fewest / 16) {
-        const convi_fft_axis cut = cut_into(size, count, span, outputs, min_aligned);
+        const convi_fft_tile_axis cut = cut_into(size, count, span, outputs, min_aligned);
         if (count_transforms(cut, outputs) < count_transforms(best, outputs))
             best = cut;
     }

@@ -58,9 +58,9 @@ CONVI_ANYWHERE static inline convi_region convi_clip_region(convi_region region,
 }
 
 /* The list of candidates is this header, then the best peaks, then the other peaks. */
-typedef struct convi_peak_list {
+typedef struct convi_peak_buffer {
     unsigned count; /* It may pass the capacity, and stops soon after INT_MAX. */
-} __attribute__((aligned(8))) convi_peak_list;
+} __attribute__((aligned(8))) convi_peak_buffer;
 
 typedef struct convi_gpu_peak { /* As convi_peak. */
     int index, y, x;

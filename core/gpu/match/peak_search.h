@@ -13,7 +13,7 @@
 typedef struct search_buffers {
     GLOBAL const template_info *templates; /* All of them. */
     GLOBAL const float *planes;
-    GLOBAL convi_peak_list *list;
+    GLOBAL convi_peak_buffer *list;
     GLOBAL float *winners;
 } search_buffers;
 
@@ -30,7 +30,7 @@ INLINE float signed_score(float score, float sign)
     return isfinite(score) ? score * sign + 0.f : NAN;
 }
 
-INLINE GLOBAL convi_best_peak *best_peaks_of(GLOBAL convi_peak_list *list)
+INLINE GLOBAL convi_best_peak *best_peaks_of(GLOBAL convi_peak_buffer *list)
 {
     return (GLOBAL convi_best_peak *)(list + 1);
 }
@@ -69,7 +69,7 @@ INLINE unsigned screen_column(GLOBAL const float *column, int stride, int rows, 
     return passed;
 }
 
-INLINE void add_peak(const convi_search_args *args, GLOBAL convi_peak_list *list,
+INLINE void add_peak(const convi_search_args *args, GLOBAL convi_peak_buffer *list,
                      convi_gpu_peak peak)
 {
     const unsigned slot = ATOMIC_ADD(&list->count, 1u);

@@ -31,7 +31,7 @@ CONVI_ASSERT_CONFIG_FITS(scorer_config);
 
 static size_t list_bytes(const scorer *self, ptrdiff_t peaks)
 {
-    return sizeof(convi_peak_list) + self->search.best_peaks * sizeof(convi_best_peak) +
+    return sizeof(convi_peak_buffer) + self->search.best_peaks * sizeof(convi_best_peak) +
            peaks * sizeof(convi_peak);
 }
 
@@ -78,7 +78,7 @@ static conv_status search_frame(scorer *self, convi_address frame, void *queue, 
         status = convi_gpu_score_frame(step, self->search);
     if (status == CONV_OK)
         status = download_list(self, convi_min(capacity, FIRST_DOWNLOAD), queue);
-    const convi_peak_list *list = self->list_copy.memory;
+    const convi_peak_buffer *list = self->list_copy.memory;
     *count = status == CONV_OK ? (ptrdiff_t)fmin(list->count, INT32_MAX) : 0;
     return status;
 }
@@ -99,7 +99,7 @@ static conv_status find_candidates(convi_scorer *base, convi_address frame, void
     if (*count > FIRST_DOWNLOAD)
         status = download_list(self, *count, queue);
 
-    convi_best_peak *best = (convi_best_peak *)((convi_peak_list *)self->list_copy.memory + 1);
+    convi_best_peak *best = (convi_best_peak *)((convi_peak_buffer *)self->list_copy.memory + 1);
     convi_peak *peaks = (convi_peak *)(best + self->search.best_peaks);
     for (int k = 0; k < self->search.best_peaks; k++)
         if (best[k].has_peak)
