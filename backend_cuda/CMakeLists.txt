@@ -44,6 +44,9 @@ set_target_properties(conv PROPERTIES CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECT
                                       LINKER_LANGUAGE C)
 set_source_files_properties(runtime/device.c PROPERTIES
   COMPILE_DEFINITIONS "CONVI_CUDA_ARCHITECTURES=\"${conv_cuda_architectures}\"")
+# Means need no correctly rounded quotient, whose slow path branches.
+set_source_files_properties(filter/missing.cu PROPERTIES
+  COMPILE_OPTIONS "$<$<CUDA_COMPILER_ID:NVIDIA>:--prec-div=false>")
 
 # The C++ that nvcc generates is not pedantically correct, and casts const away.
 set(host_flags ${conv_warnings} -Werror=switch -Wno-missing-field-initializers -fno-exceptions)

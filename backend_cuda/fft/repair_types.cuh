@@ -66,6 +66,12 @@ INLINE void read_samples(const repair_images *images, int n, int c, int y, int x
     });
 }
 
+INLINE float read_output(const repair_images *images, int n, int k, int y, int x)
+{
+    const convi::view &out = images->finish.out;
+    return static_cast<const float *>(out.data)[convi::offset(out, {n, k, y, x})];
+}
+
 INLINE void write_outputs(const repair_images *images, int n, int k, int y, int x, int down,
                           int across, unsigned chosen, float *sums)
 {

@@ -1,5 +1,5 @@
 /* The entry points of gpu/missing_kernels.h, and their launches for gpu/missing.h. */
-#include "backend_cuda/epilogue.cuh"
+#include "backend_cuda/filter/tile.cuh"
 #include "backend_cuda/portable.cuh"
 #include "backend_cuda/runtime/op.cuh"
 
@@ -8,24 +8,36 @@ namespace convi
 namespace
 {
 
-constexpr int GROUP = CONVI_MISSING_GROUP, SHARED_BYTES = 48 << 10; /* Every GPU has this much. */
+constexpr int GROUP = CONVI_MISSING_GROUP;
 
-#define TYPED template <class sample_type>
-
-TYPED INLINE float load_input(const sample_type *in, convi_index i)
+template <int SAMPLES, class T> INLINE void load_pixel(const T *at, float *to)
 {
-    return __ldg(in + i);
+    const auto pixel = *reinterpret_cast<const pack<T, SAMPLES> *>(at);
+    UNROLL
+    for (int c = 0; c < SAMPLES; c++)
+        to[c * CONVI_MISSING_BLOCK] = pixel.sample[c];
 }
 
-INLINE void store_outputs(void *out, int type, convi_index first, convi_index stride, int count,
-                          const float *values)
+INLINE void load_rows(const void *in, int type, convi_index first, convi_index stride, int rows,
+                      int samples, float *to)
 {
-    with_samples(conv_type(type), out, [&](auto *at) {
+    with_samples(conv_type(type), const_cast<void *>(in), [&](const auto *at) {
         at += first;
         UNROLL
-        for (int r = 0; r < CONVI_MISSING_BLOCK; r++, at += stride)
-            if (r < count)
-                store_sample(at, values[r]);
+        for (int r = 0; r < rows; r++, at += stride)
+            samples == 1 ? load_pixel<1>(at, to + r) : load_pixel<VECTOR>(at, to + r);
+    });
+}
+
+INLINE void store_pixel(void *out, int type, convi_index first, int samples, const float *from)
+{
+    with_samples(conv_type(type), out, [&](auto *at) {
+        pack<std::remove_pointer_t<decltype(at)>, VECTOR> pixel;
+        UNROLL
+        for (int c = 0; c < samples; c++)
+            store_sample(samples == 1 ? at + first : pixel.sample + c, from[c]);
+        if (samples > 1)
+            *reinterpret_cast<decltype(pixel) *>(at + first) = pixel;
     });
 }
 
@@ -41,7 +53,9 @@ INLINE convi_index divmod_wide(convi_index *index, convi_index size)
     return coordinate;
 }
 
+template <int METHOD> struct kernels_for {
 #include "gpu/missing_kernels.h"
+};
 
 struct missing_arguments {
     convi_missing_args args;
@@ -55,40 +69,46 @@ void bind(missing_arguments &arguments, const convi_operands &operands)
     arguments.split = operands.residual.base ? convi_pointer(operands.residual) : nullptr;
 }
 
-template <convi_missing_kernel KERNEL, class Sample>
+template <convi_missing_kernel KERNEL, int METHOD>
 __global__ __launch_bounds__(GROUP) void kernel(const __grid_constant__ missing_arguments given,
                                                 const global_weights constants)
 {
     await_previous_kernel();
     const convi_missing_args *a = &given.args;
-    const auto *in = reinterpret_cast<const Sample *>(given.in);
+    using code = kernels_for<METHOD>;
+    const auto *in = reinterpret_cast<const unsigned char *>(given.in);
     const auto *filters = reinterpret_cast<const convi_missing_filter *>(constants.floats);
     auto *out = reinterpret_cast<unsigned char *>(given.out);
-    if constexpr (KERNEL == CONVI_MISSING_FUSED_FILTER)
-        filter_tile(a, in, filters, out, blockIdx.x, shared_memory<convi_weighted>());
-    if constexpr (KERNEL == CONVI_MISSING_FUSED_POOL)
-        pool_tile(a, in, filters, out, blockIdx.x, shared_memory<convi_weighted>());
+    if constexpr (KERNEL == CONVI_MISSING_FUSED_FILTER || KERNEL == CONVI_MISSING_FUSED_POOL)
+        code::run_tile(a, in, filters, out, blockIdx.x, KERNEL == CONVI_MISSING_FUSED_POOL,
+                       shared_memory<typename code::pixel>());
     for (convi_index i = convi_index(blockIdx.x) * GROUP + ITEM; i < a->items;
          i += convi_index(gridDim.x) * GROUP) {
         if constexpr (KERNEL == CONVI_MISSING_SPLIT)
-            split_item(a, in, reinterpret_cast<float *>(out), i);
+            code::split_item(a, in, reinterpret_cast<float *>(out), i);
         if constexpr (KERNEL == CONVI_MISSING_MERGE)
-            merge_item(a, in, reinterpret_cast<const float *>(given.split), filters, out, i);
+            code::merge_item(a, reinterpret_cast<const float *>(in),
+                             reinterpret_cast<const float *>(given.split), filters, out, i);
     }
+}
+
+template <int METHOD> auto kernel_for(convi_missing_kernel which)
+{
+    void (*const kernels[])(missing_arguments, global_weights) = {
+        kernel<CONVI_MISSING_SPLIT, METHOD>, kernel<CONVI_MISSING_MERGE, METHOD>,
+        kernel<CONVI_MISSING_FUSED_FILTER, METHOD>, kernel<CONVI_MISSING_FUSED_POOL, METHOD>};
+    return kernels[which];
 }
 
 conv_status prepare(const conv_context *ctx, const convi_missing_launch *launch, convi_op **op)
 {
-    kernel_launch<missing_arguments> plan = {
-        nullptr,        nullptr, {launch->args},
-        launch->groups, GROUP,   launch->local_bytes / int(sizeof(float))};
-    with_samples(conv_type(launch->args.in_type), nullptr, [&](auto *samples) {
-        using Sample = std::remove_pointer_t<decltype(samples)>;
-        const decltype(plan.global_kernel) kernels[] = {
-            kernel<CONVI_MISSING_SPLIT, Sample>, kernel<CONVI_MISSING_MERGE, float>,
-            kernel<CONVI_MISSING_FUSED_FILTER, Sample>, kernel<CONVI_MISSING_FUSED_POOL, Sample>};
-        plan.global_kernel = kernels[launch->kernel];
-    });
+    decltype(&kernel_for<CONVI_MISSING_MEAN>)
+        const methods[] = {kernel_for<CONVI_MISSING_MEAN>, kernel_for<CONVI_MISSING_ALPHA>,
+                           kernel_for<CONVI_MISSING_PROPAGATE>, kernel_for<CONVI_MISSING_MAXIMUM>};
+    const kernel_launch<missing_arguments> plan = {
+        nullptr,        methods[launch->args.rule.method - CONVI_MISSING_MEAN](launch->kernel),
+        {launch->args}, launch->groups,
+        GROUP,          launch->local_bytes / int(sizeof(float))};
     const auto pack = [&](float *to) {
         memcpy(to, launch->constants, launch->constant_count * sizeof *to);
     };
@@ -101,6 +121,6 @@ conv_status prepare(const conv_context *ctx, const convi_missing_launch *launch,
 conv_status convi_cuda_missing(const conv_context *ctx, const convi_problem *problem,
                                const char *algorithm, convi_op **op)
 {
-    const convi_missing_device device = {convi::GROUP, convi::SHARED_BYTES, convi::prepare};
+    const convi_missing_device device = {convi::GROUP, convi::DEFAULT_SHARED_BYTES, convi::prepare};
     return convi_gpu_missing(ctx, problem, algorithm, &device, op);
 }

@@ -18,12 +18,12 @@ KERNEL merge_missing(const convi_missing_args args, OPERANDS)
                    index);
 }
 
-KERNEL filter_missing(const convi_missing_args args, OPERANDS, local convi_weighted *tile)
+KERNEL filter_missing(const convi_missing_args args, OPERANDS, local pixel *tile)
 {
-    filter_tile(&args, AT(const uchar, in), FILTERS, AT(uchar, out), get_group_id(0), tile);
+    run_tile(&args, AT(const uchar, in), FILTERS, AT(uchar, out), get_group_id(0), false, tile);
 }
 
-KERNEL pool_missing(const convi_missing_args args, OPERANDS, local convi_weighted *tile)
+KERNEL pool_missing(const convi_missing_args args, OPERANDS, local pixel *tile)
 {
-    pool_tile(&args, AT(const uchar, in), FILTERS, AT(uchar, out), get_group_id(0), tile);
+    run_tile(&args, AT(const uchar, in), FILTERS, AT(uchar, out), get_group_id(0), true, tile);
 }

@@ -1,21 +1,38 @@
-/* What gpu/missing_kernels.h needs from OpenCL. A program is built for one input type, IN_TYPE. */
+/* What gpu/missing_kernels.h needs from OpenCL. A program is built for one METHOD and IN_TYPE. */
 #include "wide.cl"
 
 #include "gpu/missing_args.h"
 
-#define TYPED
-typedef uchar sample_type;
-
-INLINE float load_input(global const uchar *in, wide i)
+INLINE float4 load_vector(global const uchar *in, int type, wide first)
 {
-    return load(in, IN_TYPE, i);
+    if (type == F32)
+        return ((global const float4 *)in)[first >> 2];
+    return type == U8 ? convert_float4(((global const uchar4 *)in)[first >> 2])
+                      : convert_float4(((global const ushort4 *)in)[first >> 2]);
 }
 
-INLINE void store_outputs(global uchar *out, int type, wide first, wide stride, int count,
-                          const float *values)
+INLINE void load_rows(global const uchar *in, int type, wide first, wide stride, int rows,
+                      int samples, float *to)
 {
+    type = IN_TYPE;
     UNROLL
-    for (int r = 0; r < CONVI_MISSING_BLOCK; r++)
-        if (r < count)
-            store(out, type, first + r * stride, values[r]);
+    for (int r = 0; r < rows; r++, first += stride) {
+        const float4 v = samples > 1 ? load_vector(in, type, first) : (float4)load(in, type, first);
+        const float pixel[] = {v.x, v.y, v.z, v.w};
+        UNROLL
+        for (int c = 0; c < samples; c++)
+            to[c * CONVI_MISSING_BLOCK + r] = pixel[c];
+    }
+}
+
+INLINE void store_pixel(global uchar *out, int type, wide first, int samples, const float *from)
+{
+    if (samples == 1)
+        store(out, type, first, *from);
+    else if (type == F32)
+        ((global float4 *)out)[first >> 2] = vload4(0, from);
+    else if (type == U8)
+        ((global uchar4 *)out)[first >> 2] = convert_uchar4_sat_rte(vload4(0, from));
+    else
+        ((global ushort4 *)out)[first >> 2] = convert_ushort4_sat_rte(vload4(0, from));
 }

@@ -32,6 +32,12 @@ INLINE void read_samples(const repair_images *images, int n, int c, int y, int x
     }
 }
 
+INLINE float read_output(const repair_images *images, int n, int k, int y, int x)
+{
+    const wide offset = sample_offset(images->traits->out, &images->views->out, n, k, y, x);
+    return *(global const float *)(images->out + offset);
+}
+
 INLINE void write_outputs(const repair_images *images, int n, int k, int y, int x, int down,
                           int across, unsigned chosen, const float *sums)
 {

@@ -20,15 +20,16 @@ static conv_status prepare(const conv_context *ctx, const convi_missing_launch *
                                           [CONVI_MISSING_FUSED_POOL] = "pool_missing"};
     convi_missing_args args = launch->args;
     args.out_type = type_code((conv_type)args.out_type);
-    const convi_cl_op_desc desc = {{convi_cl_source_missing,
-                                    group_size(ctx),
-                                    {{"IN_TYPE", type_code((conv_type)args.in_type)}},
-                                    .is_elastic = launch->local_bytes == 0},
-                                   KERNELS[launch->kernel],
-                                   &args,
-                                   sizeof args,
-                                   launch->groups,
-                                   launch->local_bytes};
+    const convi_cl_op_desc desc = {
+        {convi_cl_source_missing,
+         group_size(ctx),
+         {{"IN_TYPE", type_code((conv_type)args.in_type)}, {"METHOD", args.rule.method}},
+         .is_elastic = launch->local_bytes == 0},
+        KERNELS[launch->kernel],
+        &args,
+        sizeof args,
+        launch->groups,
+        launch->local_bytes};
     const size_t bytes = launch->constant_count * sizeof *launch->constants;
     void *copy = convi_allocate(ctx, bytes, 1);
     return convi_cl_op_create(ctx, &desc, copy ? memcpy(copy, launch->constants, bytes) : NULL,

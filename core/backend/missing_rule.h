@@ -12,6 +12,11 @@
 #include <float.h>
 #include <math.h>
 #include <stdbool.h>
+#else
+#define fabsf fabs
+#define fminf fmin
+#define fmaxf fmax
+#define copysignf copysign
 #endif
 
 /* The input is split into values and, for the first two methods, weights. Both are filtered. */
@@ -58,8 +63,7 @@ CONVI_ANYWHERE static inline bool convi_missing_has_weights(int method)
 CONVI_ANYWHERE static inline convi_weighted convi_missing_split(const convi_missing_rule *rule,
                                                                 float sample)
 {
-    const float offset = sample - rule->centre;
-    const bool is_valid = (offset < 0 ? -offset : offset) > rule->radius;
+    const bool is_valid = fabsf(sample - rule->centre) > rule->radius;
     const convi_weighted split = {is_valid ? sample : rule->fill, is_valid ? 1.0f : 0.0f};
     return split;
 }
@@ -76,37 +80,18 @@ CONVI_ANYWHERE static inline convi_weighted convi_alpha_split(float sample, floa
 CONVI_ANYWHERE static inline float convi_missing_mean(float total, float weight,
                                                       convi_missing_filter filter)
 {
-    const float magnitude = total < 0 ? -total : total;
-    const float limit = magnitude > FLT_MAX ? magnitude : FLT_MAX;
-    const float mean = total * (filter.sum / weight);
-    return (mean > limit ? limit : mean < -limit ? -limit : mean) + filter.bias;
+    const float limit = fmaxf(fabsf(total), FLT_MAX), mean = total * (filter.sum / weight);
+    return (fabsf(mean) > limit ? copysignf(limit, mean) : mean) + filter.bias;
 }
 
 /* Applies the activation, and keeps the output off the marker. NaN becomes the marker. */
 CONVI_ANYWHERE static inline float convi_missing_finish(const convi_missing_rule *rule, float value)
 {
-    value = convi_activate(rule->activation, value);
-    value = value < rule->min ? rule->min : value;
-    value = value > rule->max ? rule->max : value;
-    if (value < rule->pivot)
-        return value < rule->below ? value : rule->below;
-    return value >= rule->above ? value : value < rule->above ? rule->above : rule->marker;
-}
-
-CONVI_ANYWHERE static inline float convi_missing_merge(const convi_missing_rule *rule,
-                                                       convi_weighted filtered,
-                                                       bool anchor_is_valid,
-                                                       convi_missing_filter filter)
-{
-    const bool is_mean = rule->method == CONVI_MISSING_MEAN;
-    const bool is_valid =
-        is_mean ? filtered.weight > rule->min_weight * filter.sum : filtered.value != rule->fill;
-    /* A GPU divides by zero far more slowly. */
-    const float value =
-        is_mean ? convi_missing_mean(filtered.value, is_valid ? filtered.weight : 1, filter)
-                : filtered.value + filter.bias;
-    const float finished = convi_missing_finish(rule, value);
-    return (anchor_is_valid & is_valid) ? finished : rule->marker;
+    const float active = rule->has_activation ? convi_activate(rule->activation, value) : value;
+    const float clamped = fminf(fmaxf(active, rule->min), rule->max);
+    const float below = fminf(clamped, rule->below), above = fmaxf(clamped, rule->above);
+    const float moved = clamped < rule->pivot ? below : above;
+    return isnan(value) ? rule->marker : moved;
 }
 
 CONVI_ANYWHERE static inline float convi_alpha_merge(const convi_missing_rule *rule,

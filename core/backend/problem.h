@@ -46,7 +46,11 @@ typedef struct convi_missing {
     convi_missing_method method;
     float value;  /* Marks a missing input, as NaN does. */
     float marker; /* Marks a missing output. */
-    /* An output is missing if its anchor is: the sample at this offset within its window. */
+    /*
+     * An output is missing if its anchor is: the sample at this offset within its window.
+     * In an ordinary filter this is a hint: outputs with -0 in the middle of their window are
+     * discarded, and need not meet the error bounds.
+     */
     bool has_anchor;
     ptrdiff_t anchor_y, anchor_x;
 } convi_missing;

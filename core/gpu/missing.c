@@ -15,10 +15,10 @@
 enum { SPLIT, FILTER, MERGE, STEPS };
 enum {
     MAX_GROUPS = 1 << 22, /* Every device can launch so many. */
-    TILE_ROWS = 2 * CONVI_MISSING_BLOCK,
+    TILE_ROWS = CONVI_MISSING_TILE_ROWS,
     MAX_FUSED_PIXEL = 4,
-    /* Of a 2-D kernel. On an H200, three steps are 1.6 times as fast at 15x15. */
-    MAX_FUSED_TAPS = 9 * 9
+    /* Of a 2-D kernel. On an H200, three steps with an FFT draw level here at 4000x3000. */
+    MAX_FUSED_TAPS = 15 * 15
 };
 
 typedef struct missing_op {
@@ -54,8 +54,10 @@ static void destroy(convi_op *op)
 
 static convi_missing_tensor tensor_of(const convi_layout *l)
 {
-    return (convi_missing_tensor){l->n,        l->c,        l->h,        l->w,
-                                  l->n_stride, l->c_stride, l->h_stride, l->w_stride};
+    const bool has_vectors =
+        l->c == 4 && l->c_stride == 1 && (l->n_stride | l->h_stride | l->w_stride) % 4 == 0;
+    return (convi_missing_tensor){l->n,        l->c,        l->h,        l->w,       l->n_stride,
+                                  l->c_stride, l->h_stride, l->w_stride, has_vectors};
 }
 
 static convi_missing_axis axis_of(convi_pool_axis a, ptrdiff_t anchor)
@@ -103,24 +105,25 @@ static bool choose_tile(const convi_problem *p, const convi_missing_device *devi
                         convi_missing_launch *launch)
 {
     convi_missing_args *a = &launch->args;
-    const ptrdiff_t pixel =
-        convi_is_interleaved(&p->in) || a->rule.method == CONVI_MISSING_ALPHA ? p->in.c : 1;
-    const ptrdiff_t width = device->group / pixel,
-                    row_bytes = device->group * (ptrdiff_t)sizeof(convi_weighted);
-    if (pixel > MAX_FUSED_PIXEL || p->x.taps - p->x.stride > width / 4 || p->x.stride > width / 2 ||
+    const int method = a->rule.method;
+    const ptrdiff_t planes = method == CONVI_MISSING_ALPHA ? 1 : p->in.c;
+    const ptrdiff_t width = CONVI_MISSING_TILE_WIDTH(method, device->group);
+    const ptrdiff_t row_bytes =
+        (width + 1) * CONVI_MISSING_PARTS(method) * (ptrdiff_t)sizeof(float);
+    if ((p->in.c > MAX_FUSED_PIXEL && (planes == 1 || convi_is_interleaved(&p->in))) ||
+        device->group % TILE_ROWS != 0 || convi_max(p->x.taps, p->x.stride) > width / 2 ||
         p->y.stride > TILE_ROWS)
         return false;
     const ptrdiff_t rows = TILE_ROWS / p->y.stride, columns = (width - p->x.taps) / p->x.stride + 1;
-    const ptrdiff_t lines =
-        convi_max((rows - 1) * p->y.stride + p->y.taps, convi_round_up(rows, CONVI_MISSING_BLOCK));
+    /* The last run along a row may read into the next. */
+    const ptrdiff_t lines = convi_max((rows - 1) * p->y.stride + p->y.taps, rows + 1);
     const ptrdiff_t down = convi_div_up(p->out.h, rows), across = convi_div_up(p->out.w, columns);
-    launch->groups = p->in.n * (p->in.c / pixel) * down * across;
+    launch->groups = p->in.n * planes * down * across;
     if (lines > device->local_bytes / row_bytes || launch->groups > MAX_GROUPS)
         return false;
     launch->kernel =
-        p->kind == CONVI_POOLING ? CONVI_MISSING_FUSED_POOL : CONVI_MISSING_FUSED_FILTER;
+        p->y.stride > 1 || p->x.stride > 1 ? CONVI_MISSING_FUSED_POOL : CONVI_MISSING_FUSED_FILTER;
     launch->local_bytes = (int)(lines * row_bytes);
-    a->pixel = (int)pixel;
     a->tile_rows = (int)rows;
     a->tile_columns = (int)columns;
     a->tiles_down = (int)down;
@@ -132,6 +135,11 @@ static bool choose_tile(const convi_problem *p, const convi_missing_device *devi
 /* Writes the weights as gpu/missing_args.h describes. Returns the factor that they have got. */
 static float pack_weights(const convi_problem *p, float *to)
 {
+    if (p->kind == CONVI_POOLING) {
+        for (ptrdiff_t i = 0; i < p->y.taps + p->x.taps; i++)
+            to[i] = i < p->y.taps ? convi_pool_scale(p) : 1;
+        return convi_pool_scale(p);
+    }
     const float scale = convi_missing_has_weights(p->missing.method) ? convi_filter_scale(p) : 1;
     const float column_scale =
         p->weights || scale == 1 ? 1 : convi_overflow_scale(p, p->column, p->y.taps);
@@ -149,14 +157,15 @@ static conv_status prepare_fused(const conv_context *ctx, const convi_problem *p
                                  convi_op **op)
 {
     const ptrdiff_t filter_floats = launch.constant_count;
-    launch.constant_count += convi_has_weights(p) ? p->y.taps * p->x.taps + 1 : 0;
+    launch.constant_count += p->y.taps * p->x.taps + 1;
     float *constants = convi_allocate_zeroed(ctx, launch.constant_count, sizeof *constants);
     if (!constants)
         return CONV_ERR_MEMORY;
     launch.constants = memcpy(constants, launch.constants, filter_floats * sizeof *constants);
-    launch.args.scale =
-        convi_has_weights(p) ? pack_weights(p, constants + filter_floats) : convi_pool_scale(p);
-    launch.args.rule.min_weight *= launch.args.scale;
+    const float scale = pack_weights(p, constants + filter_floats);
+    launch.args.rule.min_weight *= scale;
+    launch.args.tap_weight =
+        convi_has_weights(p) ? scale * constants[0] / (float)(p->y.taps * p->x.taps) : scale;
     const conv_status status = device->prepare(ctx, &launch, op);
     if (status == CONV_OK)
         (*op)->algorithm = "fused";
@@ -183,6 +192,12 @@ static conv_status prepare_filter(missing_op *self, const convi_missing_job *job
         ordinary.in.n_stride = job->split.n_stride;
         ordinary.out.n_stride = job->filtered.n_stride;
     }
+    /* This hint spares an FFT the f64 pass that the windows of zeros within a hole would need. */
+    const convi_axis y = ordinary.y, x = ordinary.x;
+    ordinary.missing.has_anchor =
+        job->rule.method == CONVI_MISSING_MEAN && ordinary.weights &&
+        convi_channels_alike(&ordinary) && (y.stride | x.stride | y.dilation | x.dilation) == 1 &&
+        job->missing.anchor_y == y.taps / 2 && job->missing.anchor_x == x.taps / 2;
     const conv_status status =
         convi_missing_prepare(self->ctx, job, &ordinary, algorithm, &self->step[FILTER]);
     if (status != CONV_OK)

@@ -9,8 +9,8 @@
 typedef enum convi_missing_kernel {
     CONVI_MISSING_SPLIT,
     CONVI_MISSING_MERGE,
-    CONVI_MISSING_FUSED_FILTER,
-    CONVI_MISSING_FUSED_POOL
+    CONVI_MISSING_FUSED_FILTER, /* A filter or a pooling with strides of 1. */
+    CONVI_MISSING_FUSED_POOL    /* A pooling with other strides. */
 } convi_missing_kernel;
 
 typedef struct convi_missing_launch {

@@ -12,13 +12,21 @@ typedef long long convi_index __attribute__((aligned(8))); /* As on the device, 
 
 enum {
     CONVI_MISSING_GROUP = 128, /* The work-items of a group, unless a device has fewer. */
-    CONVI_MISSING_BLOCK = 8    /* The rows that a work-item takes at a time. */
+    CONVI_MISSING_BLOCK = 8,   /* The rows that a work-item loads at a time. */
+    CONVI_MISSING_TILE_ROWS = 16
 };
+
+/* The floats of a pixel in a fused kernel's tile, and the pixels of a row. One more pads it. */
+#define CONVI_MISSING_PARTS(method)                                                                \
+    ((method) == CONVI_MISSING_ALPHA ? 4 : (method) == CONVI_MISSING_MEAN ? 2 : 1)
+#define CONVI_MISSING_TILE_WIDTH(method, group)                                                    \
+    ((group) / ((method) == CONVI_MISSING_ALPHA ? 2 : 1))
 
 /* As convi_layout. */
 typedef struct convi_missing_tensor {
     convi_index n, c, h, w;
     convi_index n_stride, c_stride, h_stride, w_stride;
+    convi_index has_vectors; /* A pixel is 4 adjacent samples, at a multiple of 4. */
 } convi_missing_tensor;
 
 /* As convi_pool_axis, with the anchor of convi_missing. */
@@ -27,7 +35,7 @@ typedef struct convi_missing_axis {
 } convi_missing_axis;
 
 /*
- * The kernels' constants are a convi_missing_filter for each output channel. For a fused filter,
+ * The kernels' constants are a convi_missing_filter for each output channel. For strides of 1,
  * the weights follow: the kernel's columns in turn, or the column and then the row.
  */
 typedef struct convi_missing_args {
@@ -39,11 +47,11 @@ typedef struct convi_missing_args {
     int in_type, out_type, border, has_anchor;
     float border_value;
 
-    /* The rest is for the fused kernels. A tile has `pixel` channels: all of them, or one. */
-    int pixel, tile_rows, tile_columns; /* The last two count its outputs, in pixels. */
+    /* The rest is for the fused kernels. A tile has one channel or, with alpha, all of them. */
+    int tile_rows, tile_columns; /* Of its outputs. */
     int tiles_down, tiles_across;
     int is_separable;
-    float scale; /* A power of two by which an average multiplies its samples, against overflow. */
+    float tap_weight; /* The mean weight of a tap, with the scale that prevents an overflow. */
 } convi_missing_args;
 
 #endif

@@ -50,11 +50,15 @@ static convi_repair_axis cut_axis(const convi_axis *axis, ptrdiff_t outputs, int
  */
 static void size_cells(convi_repair_args *args)
 {
-    enum { SHARED_SAMPLES = 24 };
+    enum { SHARED_SAMPLES = 24, SCANNED_ROWS = 16 };
     args->x.cell = (args->x.taps + 1) / 2;
     const ptrdiff_t each_row = (args->x.taps - args->x.cell + 1) * (ptrdiff_t)args->channels;
     const ptrdiff_t rows = convi_max(convi_div_up(SHARED_SAMPLES, each_row), args->y.taps / 4);
     args->y.cell = (int)convi_max(args->y.taps - rows + 1, 1);
+    if (args->has_holes) { /* A work-item may then read all the outputs of its cells. */
+        args->x.cell = 1;
+        args->y.cell = (int)convi_min(args->y.cell, SCANNED_ROWS);
+    }
 }
 
 /* Counts the runs of `run` cells along a tile's axis, as count_blocks() does on the device. */
@@ -158,6 +162,7 @@ conv_status convi_repair_choose_tiles(const convi_problem *p, const convi_repair
                  .channels = (int)(p->in.c / p->groups),
                  .group_filters = (int)(p->out.c / p->groups),
                  .distinct_filters = (int)convi_distinct_filters(p),
+                 .has_holes = p->missing.has_anchor,
                  .sign_base = convi_sign_base((float)convi_filter_taps(p))}};
     const ptrdiff_t largest = convi_min(CONVI_FFT_MAX_SIZE, device->group * POINTS);
     double min_cost = INFINITY;

@@ -44,6 +44,7 @@ typedef struct convi_repair_args {
     int tiles, check_items; /* The work-items that check each tile. */
     int slots;              /* Each is scratch memory for one tile under repair. */
     int repairs_all;        /* There was no main pass. */
+    int has_holes;          /* An output is discarded if its window has -0 in the middle. */
     convi_filter_norm strictest;
     float sign_base;
 

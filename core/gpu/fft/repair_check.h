@@ -99,6 +99,35 @@ INLINE bool probe_cells(const repair_run *run, const repair_tile *tile, int y, i
     return false;
 }
 
+/*
+ * Whether the outputs of the same cells reach `min_output`, but for those that the caller discards.
+ * As abs(output) is at most M * S, a large output proves its own accuracy.
+ */
+INLINE bool kept_outputs_reach(const repair_run *run, const repair_tile *tile, int y, int x,
+                               float min_output)
+{
+    const convi_repair_args *args = run->args;
+    const int left = tile->left + x, last = tile->left + tile->columns - 1;
+    const int anchor_y = args->y.first + args->y.taps / 2,
+              anchor_x = args->x.first + args->x.taps / 2;
+    const int bottom = tile->top + min(y + args->y.cell, tile->rows);
+    bool reach = true;
+    ROLLED
+    for (y += tile->top; y < bottom && reach; y++) {
+        float outputs[POINTS], anchors[POINTS];
+        UNROLL
+        for (int i = 0; i < POINTS; i++)
+            outputs[i] = read_output(run->images, tile->n, tile->group, y, min(left + i, last));
+        read_samples(run->images, tile->n, tile->group, y + anchor_y, left + anchor_x, 1,
+                     last + anchor_x, anchors);
+        UNROLL
+        for (int i = 0; i < POINTS; i++)
+            reach &=
+                (fabs(outputs[i]) >= min_output) | ((anchors[i] == 0) & (signbit(anchors[i]) != 0));
+    }
+    return reach;
+}
+
 INLINE bool cells_are_accurate(const repair_run *run, const repair_tile *tile, int item)
 {
     const convi_repair_args *args = run->args;
@@ -110,10 +139,12 @@ INLINE bool cells_are_accurate(const repair_run *run, const repair_tile *tile, i
     const main_pass_result result = main_pass_result_of(run, tile);
     const unsigned code =
         convi_limits_of(args->strictest, CONVI_FFT_ERROR_F32, result.max_abs).window_code;
+    const float threshold = code > 0 ? convi_code_ceiling(code) : 0;
     return convi_fits_f32_fft(result.max_abs) &&
            ((code == 0 && !result.is_near_zero) ||
-            probe_cells(run, tile, y, x, code > 0 ? convi_code_ceiling(code) : 0,
-                        result.is_near_zero));
+            (args->has_holes && result.is_near_zero &&
+             kept_outputs_reach(run, tile, y, x, threshold * args->strictest.gain)) ||
+            probe_cells(run, tile, y, x, threshold, result.is_near_zero));
 }
 
 /* Checks one run of POINTS cells, of which there are tiles * check_items in all. */

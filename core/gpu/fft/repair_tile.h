@@ -2,9 +2,10 @@
  * Device code for CUDA and OpenCL: how the check and the repair find their data.
  *
  * Beside the macros of backend_opencl/cl/common.cl, the file that includes this defines the type
- * `repair_images` and two functions on it:
+ * `repair_images` and three functions on it:
  * - read_samples(images, n, c, y, x, gap, last, to) reads POINTS samples of a row, at min(x + i *
  *   gap, last), applying the border.
+ * - read_output(images, n, k, y, x) returns an f32 output of the main pass.
  * - write_outputs(images, n, k, y, x, down, across, chosen, sums) applies the epilogue to sums[i]
  *   for each bit i of `chosen`, and stores it at (y + i * down, x + i * across).
  */
