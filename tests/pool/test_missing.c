@@ -334,6 +334,35 @@ TEST(missing_random_poolings)
     conv_context_destroy(ctx);
 }
 
+/* Windows up to the largest whose bytes and count share a float, on images of several tiles. */
+TEST(missing_averages_of_bytes)
+{
+    static const int64_t windows[][2] = {{15, 1}, {3, 1}, {12, 12}, {8, 8}, {2, 2}, {16, 4}};
+    rng random = {test_seed()};
+    conv_context *ctx = test_context(0);
+    for (int i = 0; i < 2 * (int)COUNT_OF(windows) && !test_failed(); i++) {
+        const int64_t side = windows[i / 2][0], stride = windows[i / 2][1];
+        const problem_shape shape = {.channels = i % 2 ? 4 : 1,
+                                     .height = 50,
+                                     .width = 150,
+                                     .in_type = CONV_U8,
+                                     .out_type = CONV_U8,
+                                     .in_layout = LAYOUT_INTERLEAVED,
+                                     .out_layout = LAYOUT_INTERLEAVED};
+        const conv_pool_desc desc =
+            pooling_square(CONV_POOL_AVERAGE, side, stride, (side - stride) / 2);
+        for (int has_holes = 0; has_holes <= 1; has_holes++) {
+            problem p = pooling_create(&random, shape, &desc);
+            add_missing(&p, &random, i % 2 ? CONV_MISSING_ALPHA : CONV_MISSING_VALUE);
+            const conv_tensor in = reference_image(&p.input.view);
+            if (!has_holes)
+                tensor_fill(&in, &random, 200, 254);
+            check_missing(ctx, &p, &random);
+        }
+    }
+    conv_context_destroy(ctx);
+}
+
 /* Images of several tiles, a narrow one that is transposed, and kernels that are folded. */
 TEST(missing_tiles_and_folded_kernels)
 {

@@ -19,7 +19,7 @@
  */
 enum {
     ROW_SAMPLES = 2048,
-    MIN_TILE_SAMPLES = 16 << 10,
+    MIN_TILE_SAMPLES = 8 << 10,
     MIN_ROWS = 8,
     /* A side is this many times its halo, up to LONG_SIDE pixels, and from there on twice. */
     SIDE_TO_HALO = 8,
@@ -27,7 +27,8 @@ enum {
     MAX_BINNED_ROWS = 8, /* Their plain sum adds little to the rounding error. */
     GAP_ROWS = 16,
     MAX_GAP_ROW = 2 * ROW_SAMPLES,
-    MAX_INTERLEAVED = 64 /* Channels. */
+    MAX_OFFSET_TAPS = 255, /* Their sum with the offsets is below 2^24, and so is exact. */
+    MAX_INTERLEAVED = 64   /* Channels. */
 };
 
 /* Threads that share a shorter tile lose more by passing its rows between their caches. */
@@ -45,7 +46,9 @@ typedef struct missing_op {
     ptrdiff_t groups, tiles_down, tiles_across, tile_count;
     ptrdiff_t worker_bytes;
     int workers, row_workers;
-    bool streams; /* The output is written with non-temporal stores. */
+    float offset;        /* As in convi_missing_row. */
+    bool rescales_edges; /* An average by alpha counts its padding, and corrects that. */
+    bool streams;        /* The output is written with non-temporal stores. */
 } missing_op;
 
 typedef struct missing_run {
@@ -144,12 +147,13 @@ static void split_row(const tile *t, ptrdiff_t index)
     const ptrdiff_t begin = counts ? convi_clamp(job->x.counted_begin - x, 0, l->w) : l->w;
     const ptrdiff_t end = convi_clamp(job->x.counted_end - x, begin, l->w);
     const bool has_alpha = job->rule.method == CONVI_MISSING_ALPHA;
-    set_flag(t->needs_weights, begin > 0 || end < l->w);
+    set_flag(t->needs_weights, (begin > 0 || end < l->w) && !t->self->rescales_edges);
     /* The last plane is loaded first, since the others may need its alpha. */
     const convi_missing_row last = row_of(l, t->split, planes - 1, index, pixels);
     const convi_sample_row last_input = load_rows(t, planes - 1, y, x, &last);
     for (ptrdiff_t c = 0; c < planes; c++) {
-        const convi_missing_row row = row_of(l, t->split, c, index, pixels);
+        convi_missing_row row = row_of(l, t->split, c, index, pixels);
+        row.offset = t->self->offset;
         const convi_sample_row input =
             c < planes - 1 ? load_rows(t, c, y, x, &row) : (convi_sample_row){0};
         set_flag(has_alpha ? t->has_transparent : t->needs_weights,
@@ -184,14 +188,27 @@ static const float *find_anchors(const tile *t, ptrdiff_t c, ptrdiff_t y, ptrdif
     c = job->in.c == job->out.c ? c : c / (job->out.c / groups) * (job->in.c / groups);
     const convi_missing_row row =
         row_of(&job->split, t->split, c, y * job->y.axis.stride + job->missing.anchor_y, 0);
-    const float *anchors = (job->rule.method == CONVI_MISSING_MEAN ? row.weights : row.values) +
-                           (first * stride + job->missing.anchor_x) * pixel;
+    const bool has_weights = job->rule.method == CONVI_MISSING_MEAN && t->self->offset == 0;
+    const float *anchors =
+        (has_weights ? row.weights : row.values) + (first * stride + job->missing.anchor_x) * pixel;
     if (stride == 1)
         return anchors;
     const convi_row_reader reader = {t->self->ctx->kernels->line, CONV_F32, job->split.w, pixel,
                                      pixel};
     convi_read_row(&reader, (const char *)anchors, 0, stride, pixels, spare);
     return spare;
+}
+
+/* Divides pixel `x` of a row by the share of its window that counts. Returns false if that is 1. */
+static bool rescale(const tile *t, const convi_missing_row *row, ptrdiff_t y, ptrdiff_t x)
+{
+    const convi_missing_job *job = &t->self->job;
+    const float taps = (float)job->y.axis.taps * (float)job->x.axis.taps;
+    const float count =
+        (float)convi_pool_count(&job->y, t->y + y) * (float)convi_pool_count(&job->x, t->x + x);
+    for (ptrdiff_t c = 0; count < taps && c < row->pixel; c++)
+        row->values[x * row->pixel + c] *= taps / count;
+    return count < taps;
 }
 
 /* Merges and stores `pixels` outputs of a row, from column `x` of the tile on. */
@@ -205,6 +222,12 @@ static void merge_pixels(const tile *t, ptrdiff_t c, ptrdiff_t y, ptrdiff_t x, p
     convi_missing_row row = row_of(&job->filtered, t->filtered + x * pixel, c, y, pixels);
     if (!*t->needs_weights || !convi_missing_has_weights(job->rule.method))
         row.weights = NULL;
+    row.offset = t->self->offset;
+    ptrdiff_t left = 0, right = t->self->rescales_edges && !row.weights ? pixels : 0;
+    while (left < right && rescale(t, &row, y, left))
+        left++;
+    while (left < right && rescale(t, &row, y, right - 1))
+        right--;
     char *to = convi_pointer(t->operands->out) +
                convi_byte_offset(out, t->n, t->c + c, t->y + y, t->x + x);
     const ptrdiff_t end = out->w_stride == pixel ? row.count & -CONVI_MISSING_ROW_PIXELS : 0;
@@ -305,7 +328,7 @@ static void run_tile(const void *argument, ptrdiff_t index, int worker)
     (void)self->ordinary->run(self->ordinary, &operands); /* No run on the CPU can fail. */
     if (has_transparent)
         run_rows((row_pass){&t, find_transparent_outputs, rows});
-    if (needs_weights && convi_missing_has_weights(job->rule.method)) {
+    if (needs_weights && convi_missing_has_weights(job->rule.method) && self->offset == 0) {
         operands.in.base = t.split + convi_missing_weights_at(&job->split);
         operands.out.base = t.filtered + convi_missing_weights_at(&job->filtered);
         (void)self->ordinary->run(self->ordinary, &operands);
@@ -369,6 +392,20 @@ static convi_missing_tile choose_tile(const conv_context *ctx, const convi_probl
     return t;
 }
 
+/* Averages of integers can mostly do without pooling the weights. */
+static void avoid_weights(missing_op *self)
+{
+    const convi_missing_job *job = &self->job;
+    const float taps = (float)job->y.axis.taps * (float)job->x.axis.taps;
+    self->rescales_edges = job->rule.method == CONVI_MISSING_ALPHA && job->split.w_stride > 1;
+    if (job->rule.method != CONVI_MISSING_MEAN || job->in.type != CONV_U8 ||
+        !convi_is_integer(job->out.type) || taps > MAX_OFFSET_TAPS)
+        return;
+    self->offset = CONVI_MISSING_COUNT_UNIT * taps - 128;
+    for (ptrdiff_t k = 0; k < job->out.c; k++)
+        self->filters[k] = (convi_missing_filter){taps, -self->offset};
+}
+
 static conv_status prepare(missing_op *self, const convi_problem *p, const char *algorithm)
 {
     const conv_context *ctx = self->ctx;
@@ -412,7 +449,11 @@ static conv_status prepare(missing_op *self, const convi_problem *p, const char 
                     convi_packed_bytes(&p->out) >= convi_cpu_tuning()->min_streamed_bytes;
     self->op.algorithm = self->ordinary->algorithm;
     self->filters = convi_missing_filters(ctx, p);
-    return self->filters ? CONV_OK : CONV_ERR_MEMORY;
+    if (!self->filters)
+        return CONV_ERR_MEMORY;
+    if (p->kind == CONVI_POOLING && convi_is_integer(p->in.type))
+        avoid_weights(self);
+    return CONV_OK;
 }
 
 conv_status convi_cpu_missing(const conv_context *ctx, const convi_problem *problem,

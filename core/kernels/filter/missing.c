@@ -1,7 +1,8 @@
 /* The vector forms of backend/missing_rule.h, specialized by method and sample type. */
 #include "kernels/isa.h"
 
-enum { GROUP = 4 }; /* Four vectors of floats make one of bytes. */
+enum { GROUP = 4 };        /* Four vectors of floats make one of bytes. */
+enum { OFFSET_MEAN = -1 }; /* The method of a mean whose rows have an offset. */
 
 /* Copies of the arguments, so that the compiler keeps them in registers across stores. */
 typedef struct row_state {
@@ -64,15 +65,16 @@ INLINE split_parts split_vector(const row_state *s, int method, vec sample, cons
                              vec_if_less(vec_set(2 * s->rule.min_weight), alpha, is_missing, one)};
     }
     const vec distance = vec_abs(vec_sub(sample, vec_set(s->rule.centre)));
-    const vec fill = method == CONVI_MISSING_MEAN ? zero : vec_set(s->rule.fill);
+    const vec fill = method == CONVI_MISSING_PROPAGATE ? vec_set(s->rule.fill) : zero;
+    sample = method == OFFSET_MEAN ? vec_add(sample, vec_set(s->row.offset)) : sample;
     return (split_parts){vec_if_less(radius, distance, sample, fill),
                          vec_if_less(radius, distance, one, zero),
                          vec_if_less(radius, distance, is_missing, one)};
 }
 
-/* Splits the part of the input from `begin` to before `end`. Returns `found`, updated. */
-INLINE vec split_run(const row_state *s, int method, bool bins, conv_type type, convi_sample_row in,
-                     vec found)
+/* Splits the part of the input from `begin` to before `end`, and updates `*found`. */
+INLINE void split_run(conv_type type, const row_state *s, int method, bool bins,
+                      convi_sample_row in, vec *found)
 {
     const vec zero = vec_set(0), scale = vec_set(1 / (float)in.rows);
     for (ptrdiff_t x = in.begin; x < in.end;
@@ -93,26 +95,9 @@ INLINE vec split_run(const row_state *s, int method, bool bins, conv_type type, 
         vec_store(s->row.values + x, total.value);
         if (convi_missing_has_weights(method))
             vec_store(s->row.weights + x, total.weight);
-        found = vec_larger(found, total.is_missing);
+        *found = vec_larger(*found, total.is_missing);
     }
-    return found;
 }
-
-/* Evaluates CALL with `type` as a constant. */
-#define WITH_TYPE(type, CALL)                                                                      \
-    switch (type) {                                                                                \
-    case CONV_F32:                                                                                 \
-        CALL(CONV_F32);                                                                            \
-        break;                                                                                     \
-    case CONV_U8:                                                                                  \
-        CALL(CONV_U8);                                                                             \
-        break;                                                                                     \
-    case CONV_U16:                                                                                 \
-        CALL(CONV_U16);                                                                            \
-        break;                                                                                     \
-    case CONVI_NOT_SAMPLE_TYPES:                                                                   \
-        __builtin_unreachable();                                                                   \
-    }
 
 INLINE bool split_as(int method, bool bins, const row_state *s, convi_sample_row in)
 {
@@ -123,10 +108,10 @@ INLINE bool split_as(int method, bool bins, const row_state *s, convi_sample_row
                                    in.end,      s->row.count, in.rows,
                                    stride_bytes};
     vec found = vec_set(0);
-#define SPLIT(type) found = split_run(s, method, bins, type, in, found)
-    WITH_TYPE(in.type, SPLIT)
-    found = split_run(s, method, bins, CONV_F32, head, found);
-    return any_nonzero(split_run(s, method, bins, CONV_F32, tail, found));
+    DISPATCH_TYPE(in.type, split_run, s, method, bins, in, &found);
+    split_run(CONV_F32, s, method, bins, head, &found);
+    split_run(CONV_F32, s, method, bins, tail, &found);
+    return any_nonzero(found);
 }
 
 static bool split(const convi_missing_rule *rule, const convi_missing_row *row,
@@ -136,6 +121,9 @@ static bool split(const convi_missing_rule *rule, const convi_missing_row *row,
     if (rule->method == CONVI_MISSING_ALPHA)
         return input->rows > 1 ? split_as(CONVI_MISSING_ALPHA, true, &s, *input)
                                : split_as(CONVI_MISSING_ALPHA, false, &s, *input);
+    if (row->offset != 0)
+        return input->rows > 1 ? split_as(OFFSET_MEAN, true, &s, *input)
+                               : split_as(OFFSET_MEAN, false, &s, *input);
     if (rule->method == CONVI_MISSING_MEAN)
         return input->rows > 1 ? split_as(CONVI_MISSING_MEAN, true, &s, *input)
                                : split_as(CONVI_MISSING_MEAN, false, &s, *input);
@@ -209,8 +197,10 @@ INLINE vec merge_vector(const row_state *s, int method, conv_type type, ptrdiff_
     if (method == CONVI_MISSING_ALPHA)
         return merge_alpha(s, type, x);
     const vec value = vec_load(s->row.values + x);
-    if (method == CONVI_MISSING_MEAN) {
-        const vec weight = vec_load(s->row.weights + x);
+    if (method != CONVI_MISSING_PROPAGATE) {
+        const vec rounder = vec_set(0x1p23f), unit = vec_set(1.0f / CONVI_MISSING_COUNT_UNIT);
+        const vec weight = method == OFFSET_MEAN ? vec_sub(vec_fma(value, unit, rounder), rounder)
+                                                 : vec_load(s->row.weights + x);
         return finish(&s->rule, type, mean_of(type, value, weight, s->filter),
                       vec_set(s->rule.min_weight * s->filter.sum),
                       s->anchors ? vec_mul(weight, vec_load(s->anchors + x)) : weight);
@@ -222,7 +212,7 @@ INLINE vec merge_vector(const row_state *s, int method, conv_type type, ptrdiff_
     return finish(&s->rule, type, vec_add(value, vec_set(s->filter.bias)), lowest, support);
 }
 
-INLINE void merge_run(const row_state *s, int method, conv_type type, convi_sample_row out)
+INLINE void merge_run(conv_type type, const row_state *s, int method, convi_sample_row out)
 {
     const ptrdiff_t bytes = (ptrdiff_t)conv_type_size(type);
     ptrdiff_t x = out.begin;
@@ -245,9 +235,8 @@ INLINE void merge_run(const row_state *s, int method, conv_type type, convi_samp
 
 INLINE void merge_as(int method, const row_state *s, convi_sample_row out)
 {
-#define MERGE(type) merge_run(s, method, type, out)
-    WITH_TYPE(out.type, MERGE)
-    merge_run(s, method, CONV_F32,
+    DISPATCH_TYPE(out.type, merge_run, s, method, out);
+    merge_run(CONV_F32, s, method,
               (convi_sample_row){.samples = (char *)out.staged,
                                  out.end,
                                  s->row.count,
@@ -262,6 +251,8 @@ static void merge(const convi_missing_rule *rule, const convi_missing_row *row,
     s.filter = filter;
     if (rule->method == CONVI_MISSING_ALPHA)
         merge_as(CONVI_MISSING_ALPHA, &s, *output);
+    else if (row->weights && row->offset != 0)
+        merge_as(OFFSET_MEAN, &s, *output);
     else if (row->weights)
         merge_as(CONVI_MISSING_MEAN, &s, *output);
     else

@@ -9,7 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { CONVI_MISSING_PREFETCH_BYTES = 2048 };
+enum { CONVI_MISSING_PREFETCH_BYTES = 2048, CONVI_MISSING_COUNT_UNIT = 257 };
 
 /* Each array has room for `count` floats, rounded up to whole vectors, which are all processed. */
 typedef struct convi_missing_row {
@@ -20,6 +20,12 @@ typedef struct convi_missing_row {
      * else one channel. The alpha channel's row lies `alpha` floats on, so 0 for whole pixels.
      */
     ptrdiff_t pixel, alpha;
+    /*
+     * If this is not 0, an average of T bytes stores no weights: each valid sample x becomes
+     * x + offset, with offset = 257 * T - 128. The average / 257 then rounds to the number of valid
+     * samples. The merge takes a filter whose sum is T, and whose bias is -offset.
+     */
+    float offset;
 } convi_missing_row;
 
 /*
