@@ -79,7 +79,7 @@ typedef struct convi_direct_pass {
     conv_type type;
     bool has_activation;
     convi_activation activation;
-    bool saturates; /* Needed for an integer type unless the results stay below 2^31. */
+    bool saturates; /* Only for an integer type, whose results may reach 2^30. */
     bool stream;    /* Non-temporal stores. They need aligned f32 rows, and a fence later. */
     convi_prefetch ahead;
     const convi_unscaling *unscaling; /* Or NULL. It replaces the bias and the activation. */

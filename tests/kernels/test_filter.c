@@ -84,7 +84,7 @@ static void check_direct(void)
     for (ptrdiff_t i = 0; i < p.kw; i++)
         taps[i] = i * dilation * (ptrdiff_t)sizeof(float);
     const ptrdiff_t length = span(p.kw, dilation, convi_round_up(p.width, kernel->columns));
-    p.saturates = chance(50);
+    p.saturates = p.type != CONV_F32 && chance(50);
     p.stream = p.type == CONV_F32 && chance(30);
     float *in =
         (p.saturates || p.type == CONV_F32 ? hard_fractions : fractions)(line_count * length);

@@ -13,7 +13,7 @@ static void check_apply(void)
                                  .type = CONV_F32};
     const bool wraps = e.function == CONVI_WRAP_UNSIGNED || e.function == CONVI_WRAP_SIGNED;
     const ptrdiff_t columns = any_count(), rows = draw(1, 3), count = columns * rows;
-    convi_strided_rows in[CONVI_MAX_INPUTS] = {{NULL}};
+    convi_strided_rows in[CONVI_MAX_INPUTS] = {0};
     for (int i = 0; i < convi_arity(e.function); i++)
         in[i] = (convi_strided_rows){chance(50) ? any_floats(count) : hard_fractions(count), 1,
                                      i == 0 || chance(70) ? columns : 0};

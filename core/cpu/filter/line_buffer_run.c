@@ -255,7 +255,7 @@ static void run_kernel(const convi_line_buffer_op *op, const convi_direct_pass *
     convi_direct_pass scaled = *pass;
     scaled.weights = op->scaled_weights + (pass->weights - op->pass.weights);
     scaled.bias = NULL;
-    scaled.has_activation = false;
+    scaled.has_activation = scaled.saturates = false;
     scaled.unscaling = &unscaling;
     run(&scaled);
     convi_take_overflow(); /* Some outputs may truly be too large. */

@@ -176,9 +176,6 @@ INLINE void store_block(conv_type type, shape s, bool stream, const convi_direct
                         ptrdiff_t x, vec *acc)
 {
     char *const *out = pass->out;
-    if (convi_is_integer(type) && pass->saturates)
-        UNROLLED_FOR (int i = 0; i < accumulator_count(s); i++)
-            acc[i] = vec_saturate(type, acc[i]);
     const int bytes = s.vectors * LANES * (int)conv_type_size(type);
     UNROLLED_FOR (int i = 0; i < s.rows * s.filters; i++) {
         if (!out[i])
@@ -249,6 +246,10 @@ INLINE void run_pass(shape s, const convi_direct_pass *pass)
         if (pass->has_activation) {
             UNROLLED_FOR (int i = 0; i < count; i++)
                 acc[i] = vec_activate(pass->activation, acc[i]);
+        }
+        if (pass->saturates) { /* Into the range that store_vectors() can convert. */
+            UNROLLED_FOR (int i = 0; i < count; i++)
+                acc[i] = vec_clamp(acc[i], vec_set(-0x1p30f), vec_set(0x1p30f));
         }
 
         if (x + columns > pass->width || pass->unscaling) {

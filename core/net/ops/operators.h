@@ -23,6 +23,7 @@ typedef enum convi_typing {
     CONVI_AS_INT64
 } convi_typing;
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): rows give their fields in order. */
 typedef struct convi_operator {
     const char *name;
     convi_lowering *lower;
