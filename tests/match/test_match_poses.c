@@ -77,36 +77,51 @@ TEST_SCENES(match_rotated_parts, 2, test_scaled(16))
     scene_destroy(&s);
 }
 
-/* Some of each part is hidden, so that its score is near the threshold. */
-TEST(match_turned_as_an_exhaustive_search_does)
+/* Some of each part is hidden, so that its score is near the threshold. Returns the hit count. */
+static int64_t check_covered_parts(conv_context *ctx, rng *random, int number)
+{
+    const match_config w = match_config_default(ctx);
+    conv_hit poses[2];
+    scene s = rotated_scene(random, number, random_int(random, 48, 64), poses);
+    for (int part = 0; part < 2; part++) {
+        const int64_t width = random_int(random, 8, 30);
+        const conv_tensor patch =
+            conv_tensor_region(s.frame.view, (int64_t)poses[part].cy - random_int(random, 0, 20),
+                               (int64_t)poses[part].cx - 20, 12, width);
+        tensor_fill(&patch, random, 100, 170);
+    }
+    s.options.threshold = 0.75;
+    hit_list coarse = {0}, fine = {0};
+    const bool ran = search_with(&w, &s, conv_matcher_find, &coarse);
+    s.options.exhaustive = 1;
+    if (ran && search_with(&w, &s, conv_matcher_find, &fine))
+        check_poses(&s, &coarse, &fine);
+    free(coarse.at);
+    free(fine.at);
+    scene_destroy(&s);
+    return fine.count;
+}
+
+TEST(match_rotated_covered_parts_as_an_exhaustive_search_does)
 {
     conv_context *ctx = test_context(2);
-    const match_config w = match_config_default(ctx);
     rng random = {test_seed()};
     int64_t found = 0;
     for (int i = 0; (i < test_scaled(8) || found == 0) && !test_failed(); i++) {
         test_note("scene %d", i);
-        conv_hit poses[2];
-        scene s = rotated_scene(&random, 2 * i + (i % 4 == 3) * (1 + i / 4 % 2 * 2),
-                                random_int(&random, 48, 64), poses);
-        for (int part = 0; part < 2; part++) {
-            const conv_tensor patch = conv_tensor_region(
-                s.frame.view, (int64_t)poses[part].cy - random_int(&random, 0, 20),
-                (int64_t)poses[part].cx - 20, 12, random_int(&random, 8, 30));
-            tensor_fill(&patch, &random, 100, 170);
-        }
-        s.options.threshold = 0.75;
-        hit_list coarse = {0}, fine = {0};
-        const bool ran = search_with(&w, &s, conv_matcher_find, &coarse);
-        s.options.exhaustive = 1;
-        if (ran && search_with(&w, &s, conv_matcher_find, &fine))
-            check_poses(&s, &coarse, &fine);
-        found += fine.count;
-        free(coarse.at);
-        free(fine.at);
-        scene_destroy(&s);
+        found += check_covered_parts(ctx, &random, 2 * i + (i % 4 == 3) * (1 + i / 4 % 2 * 2));
     }
     conv_context_destroy(ctx);
+}
+
+/* In these scenes, the top level's optimum is nearer to another tooth than to the true one. */
+TEST_SCENES(match_rotated_covered_gears_keep_their_tooth, 2, 8)
+{
+    static const uint64_t SEEDS[] = {
+        17625880088628106746u, 12802910701488002531u, 11427361922505620574u, 11971870015654653037u,
+        6405900749776632451u,  15627921592557184396u, 13134717836912924873u, 10205273564917527784u};
+    *random = (rng){SEEDS[i]};
+    CHECK_EQUAL(check_covered_parts(ctx, random, SHAPE_KINDS + SHAPE_GEAR), 2);
 }
 
 /* One part, near the middle of a frame that gets 30% brighter from the part's top to its bottom. */

@@ -198,8 +198,25 @@ static void set_value_range(const conv_matcher *matcher, int level, const convi_
                                  &search->padded, pose, min_gain, samples);
 }
 
+/*
+ * Occlusion can shift a coarse level's optimum out of reach of the true pose, as to a gear's next
+ * tooth. That is suspected if a good match has left its step of the angle, and its gain is of the
+ * order of the residual that remains. A clean part gains far more. Sets the score of `start`.
+ */
+static bool may_have_drifted(refinement *r, scored_pose *start, const scored_pose *found)
+{
+    /* Of the start's residual. Covered gears need about these, and wider limits cost time. */
+    static const double MAX_RATIO = 4, MAX_RESIDUAL = 0.38;
+    const double degrees = fabs(found->pose.at[CONVI_ANGLE] - start->pose.at[CONVI_ANGLE]);
+    const double residual = dissimilarity(r, found->score);
+    if (degrees * CONVI_DEGREE <= r->pyramid->guard.half_step || residual > 1 - CONVI_TRUSTED_ZNCC)
+        return false;
+    start->score = convi_score_pose(&r->sampler, r->method, &start->pose).score;
+    return dissimilarity(r, start->score) < fmin(MAX_RATIO * residual, MAX_RESIDUAL);
+}
+
 void convi_refine_candidate(const conv_matcher *matcher, int level, convi_candidate *candidate,
-                            float *samples)
+                            convi_candidate *unrefined, float *samples)
 {
     /* In pixels. Each step of the alignment is a small fraction of the one before it. */
     static const double COARSE_TOLERANCE = 0.15, FINE_TOLERANCE = 0.02;
@@ -230,6 +247,7 @@ void convi_refine_candidate(const conv_matcher *matcher, int level, convi_candid
         found.pose.at[i] = fmin(fmax(found.pose.at[i], r.limits.low.at[i]), r.limits.high.at[i]);
     }
 
+    scored_pose start = found;
     const bool defers = may_defer && is_weak_match(&r, prepared->min_score, &found);
     if (!defers) {
         found.score = convi_measures[r.method].refine(&r.sampler, &r.full_sampler, r.method,
@@ -241,6 +259,10 @@ void convi_refine_candidate(const conv_matcher *matcher, int level, convi_candid
         found.score < (level > 0 ? own->min_score : prepared->min_score))
         return;
     candidate->state = defers ? CONVI_DEFERRED_WEAK : CONVI_ACTIVE;
+    if (unrefined && level == r.pyramid->top && may_have_drifted(&r, &start, &found)) {
+        *unrefined = *candidate;
+        unrefined->score = start.score;
+    }
     candidate->pose = convi_pose_at_level(&found.pose, -level);
     candidate->pose.at[CONVI_ANGLE] = wrapped(&matcher->options, found.pose.at[CONVI_ANGLE]);
     candidate->score = found.score;

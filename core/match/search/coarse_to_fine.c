@@ -191,7 +191,7 @@ static double upright_angle(const convi_search *search)
 /* The candidates that one parallel pass refines. */
 typedef struct stage {
     int level;
-    convi_candidate *candidates;
+    convi_candidate *candidates, *spares; /* Above level 0, each has a spare slot to fork into. */
 } stage;
 
 /* The frame is on the host, so this window only sizes the work of a candidate. */
@@ -209,16 +209,22 @@ static void refine(const conv_matcher *matcher, void *argument, ptrdiff_t index,
 {
     (void)window;
     const stage *at = argument;
-    convi_refine_candidate(matcher, at->level, &at->candidates[index], samples);
+    convi_refine_candidate(matcher, at->level, &at->candidates[index],
+                           at->level > 0 ? &at->spares[index] : NULL, samples);
 }
 
 static conv_status refine_level(convi_search *search, int level, ptrdiff_t first)
 {
     conv_matcher *matcher = search->matcher;
-    stage at = {level, (convi_candidate *)matcher->found.items + first};
-    const convi_visit visit = {matcher->found_count - first, CONVI_ALIGN_SECONDS, &at, window_of,
-                               refine};
-    const conv_status status = convi_visit_windows(search, &visit);
+    const ptrdiff_t count = matcher->found_count - first;
+    conv_status status = CONV_OK;
+    for (ptrdiff_t i = 0; i < count && level > 0 && status == CONV_OK; i++)
+        status = convi_add_candidate(matcher, &(convi_candidate){.state = CONVI_REJECTED});
+    convi_candidate *const all = (convi_candidate *)matcher->found.items + first;
+    stage at = {level, all, all + count};
+    const convi_visit visit = {count, CONVI_ALIGN_SECONDS, &at, window_of, refine};
+    if (status == CONV_OK)
+        status = convi_visit_windows(search, &visit);
     merge_duplicates(matcher, level, first);
     return status;
 }
