@@ -124,6 +124,13 @@ TEST_SCENES(match_rotated_covered_gears_keep_their_tooth, 2, 8)
     CHECK_EQUAL(check_covered_parts(ctx, random, SHAPE_KINDS + SHAPE_GEAR), 2);
 }
 
+/* In this scene, a whole Gauss-Newton step at the top level jumps over one part's peak. */
+TEST_SCENES(match_rotated_covered_fine_texture_is_not_lost, 2, 1)
+{
+    *random = (rng){9522308199147510215u};
+    CHECK_EQUAL(check_covered_parts(ctx, random, 4 * SHAPE_KINDS + SHAPE_FINE), 2);
+}
+
 /* One part, near the middle of a frame that gets 30% brighter from the part's top to its bottom. */
 static scene unevenly_lit_scene(rng *random, const shape *part, conv_hit *pose)
 {

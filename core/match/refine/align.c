@@ -267,6 +267,12 @@ double convi_align(convi_sampler *sampler, const convi_limits *limits, convi_pos
             best = now.score;
             *pose = at;
         }
+        /* Backtracks: on fine texture, a long move can jump right over the peak. */
+        if (is_long && now.score < best / 2) {
+            next = *pose;
+            moved = shift_within(model, limits, &moved, 0.5, &next);
+            continue;
+        }
         if (now.score <= 0)
             break;
         const step proposal = gauss_newton_step(sampler, limits, at.at[CONVI_ANGLE], now.gain);
