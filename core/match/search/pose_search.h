@@ -129,7 +129,7 @@ convi_limits convi_pose_limits(const conv_matcher *matcher, ptrdiff_t index, con
 
 /*
  * Moves a candidate to its best pose at a level, or rejects it, or defers it if it was not deferred
- * before. If the move is in doubt, the old pose goes on as `unrefined`, unless that is NULL.
+ * before. If the move may be a drift, the old pose goes on as `unrefined`, unless that is NULL.
  * `samples` has room for the matcher's `max_samples`.
  */
 void convi_refine_candidate(const conv_matcher *matcher, int level, convi_candidate *candidate,
