@@ -10,7 +10,7 @@ add_library(conv_onnx_schema OBJECT schema.pb-c.c)
 target_include_directories(conv_onnx_schema SYSTEM PUBLIC "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(conv_onnx_schema PUBLIC conv::protobuf-c)
 
-add_library(conv_onnx detector.c file.c graph.c load.c model.c suppress.c tensor.c yunet.c)
+add_library(conv_onnx detector.c file.c graph.c load.c model.c tensor.c yunet.c)
 add_library(conv::onnx ALIAS conv_onnx)
 conv_target_defaults(conv_onnx)
 conv_export_listed(conv_onnx "${CMAKE_CURRENT_SOURCE_DIR}/exports.txt")

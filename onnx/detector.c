@@ -1,7 +1,7 @@
 /* The face detector's public functions: argument checks, candidate decoding and NMS. */
 #include "base/float_mode.h"
 #include "base/nms.h"
-#include "suppress.h"
+#include "base/sort.h"
 #include "yunet.h"
 
 #include <inttypes.h>
@@ -200,6 +200,47 @@ static bool is_part_of_any(const conv_face *part, const conv_face *faces, size_t
     return false;
 }
 
+static bool is_better(const void *first, const void *second)
+{
+    const conv_face *a = first, *b = second;
+    if (a->score != b->score)
+        return a->score > b->score;
+    return a->y != b->y ? a->y < b->y : a->x < b->x;
+}
+
+static double shared_length(double a, double a_length, double b, double b_length)
+{
+    const double a_end = a + a_length, b_end = b + b_length;
+    return (a_end < b_end ? a_end : b_end) - (a > b ? a : b);
+}
+
+/* The overlap metric of NMS: intersection over union (IoU). */
+static bool exceeds_iou(const void *max_overlap, const void *first, const void *second)
+{
+    const conv_face *a = first, *b = second;
+    const double limit = *(const double *)max_overlap;
+    const double height = shared_length(a->y, a->height, b->y, b->height);
+    if (height <= 0)
+        return false;
+    const double shared = height * shared_length(a->x, a->width, b->x, b->width);
+    return shared > limit * (a->height * a->width + b->height * b->width - shared);
+}
+
+/* Keeps those of the first `count` faces that survive NMS, best first. All boxes are finite. */
+static void suppress(conv_detector *detector, size_t count)
+{
+    conv_face *faces = detector->faces;
+    convi_sort(faces, (ptrdiff_t)count, sizeof *faces, is_better);
+    convi_nms nms = {faces, sizeof *faces, exceeds_iou, &detector->options.max_overlap};
+    convi_nms_begin(&nms, (ptrdiff_t)count, faces + detector->capacity);
+    for (size_t i = 0; i < count; i++) {
+        const conv_face *f = &faces[i];
+        convi_nms_offer(&nms, (ptrdiff_t)i,
+                        &(convi_nms_box){f->y, f->x, f->y + f->height, f->x + f->width});
+    }
+    detector->count = (size_t)nms.kept;
+}
+
 /*
  * Adds one pyramid level's faces to those of the coarser levels. It drops candidates inside those
  * faces, since a fine level may detect a part of a large face as a face.
@@ -216,8 +257,7 @@ static void add_faces_of_level(conv_detector *detector, const convi_yunet_frame 
             !is_part_of_any(&face, detector->faces, detector->count))
             detector->faces[count++] = face;
     }
-    detector->count = convi_faces_suppress(detector->faces, count, detector->options.max_overlap,
-                                           detector->faces + detector->capacity);
+    suppress(detector, count);
 }
 
 static conv_status find(conv_detector *detector, const conv_tensor *image, conv_channel_order order,

@@ -82,9 +82,8 @@ conv_status convi_file_read(const convi_file *file, uint64_t offset, size_t byte
     return CONV_OK;
 }
 
-void convi_file_close(convi_file *file)
+void convi_file_close(const convi_file *file)
 {
     if (file->descriptor >= 0)
         close(file->descriptor);
-    file->descriptor = -1;
 }

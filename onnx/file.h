@@ -20,6 +20,6 @@ conv_status convi_file_open_within(const char *folder, const char *path, convi_f
 
 conv_status convi_file_read(const convi_file *file, uint64_t offset, size_t bytes, void *to);
 
-void convi_file_close(convi_file *file);
+void convi_file_close(const convi_file *file);
 
 #endif

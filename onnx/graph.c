@@ -1,6 +1,6 @@
 /* Adds a model's initializers and nodes to a net, which validates and interprets them. */
 #include "base/input_limits.h"
-#include "tensor.h"
+#include "model.h"
 
 #include <stdio.h>
 #include <string.h>

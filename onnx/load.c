@@ -1,6 +1,6 @@
 /* conv_onnx_load(): builds a net with the model's own inputs and outputs. */
 #include "base/float_mode.h"
-#include "tensor.h"
+#include "model.h"
 
 static conv_status add_shaped_input(convi_model *model, const Convi__Value *input, conv_net *net)
 {

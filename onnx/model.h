@@ -51,6 +51,18 @@ bool convi_model_has_initializer(const convi_model *model, const char *name);
 __attribute__((format(printf, 2, 3))) void convi_model_note_unsupported(convi_model *model,
                                                                         const char *format, ...);
 
+/* Whether the element type is supported. If not, it joins the model's unsupported features. */
+bool convi_element_check(convi_model *model, Convi__Element element);
+
+/* Declares a value's element type. 16-bit floats and unsupported types are declared as float. */
+conv_status convi_element_declare(conv_net *net, const char *name, Convi__Element element);
+
+/*
+ * Stores a packed view of f32, f64 or i64 that lasts as long as the model. A tensor of an
+ * unsupported type becomes an empty one, so that loading goes on and lists all that is unsupported.
+ */
+conv_status convi_tensor_read(convi_model *model, const Convi__Tensor *stored, conv_tensor *view);
+
 /* Adds the initializers and the nodes, but neither inputs nor outputs. */
 conv_status convi_model_add_graph(convi_model *model, conv_net *net);
 

@@ -1,5 +1,5 @@
 /* Decodes ONNX's TensorProto: raw, listed or external data of each supported element type. */
-#include "tensor.h"
+#include "model.h"
 
 #include "base/arith.h"
 #include "file.h"

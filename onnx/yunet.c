@@ -38,13 +38,6 @@ typedef struct value_name {
     char text[32];
 } value_name;
 
-static value_name prefixed(const char *prefix, const char *stem)
-{
-    value_name name;
-    snprintf(name.text, sizeof name.text, "%s%s", prefix, stem);
-    return name;
-}
-
 static value_name numbered(const char *prefix, const char *stem, int number)
 {
     value_name name;
@@ -197,7 +190,7 @@ static void add_rows(net_builder *b, const char *prefix, value_name *rows)
         const value_name score = numbered(prefix, "score", FINEST_STRIDE << i);
         value_name heads[HEAD_COUNT];
         for (int head = 0; head < HEAD_COUNT; head++)
-            heads[head] = prefixed(prefix, HEADS[i][head]);
+            snprintf(heads[head].text, sizeof heads[head].text, "%s%s", prefix, HEADS[i][head]);
         rows[i] = numbered(prefix, "rows", FINEST_STRIDE << i);
         add_node(b, "Mul", NAMES(heads[CLASS].text, heads[OBJECT].text), score.text, NULL, 0);
         add_concat(b, NAMES(score.text, heads[BOX].text, heads[LANDMARKS].text), 2, rows[i].text);
