@@ -6,7 +6,6 @@
 #define CONVI_NET_GRAPH_PROGRAM_H
 
 #include "net/graph/graph.h"
-#include "runtime/block.h"
 #include "runtime/scratch.h"
 
 enum { CONVI_ARENA_ALIGNMENT = 256 }; /* The alignment of a GPU's own allocations. */
@@ -112,7 +111,7 @@ typedef struct convi_program {
     ptrdiff_t arena_bytes;
 
     /* The rest is for GPUs, where the f32 outputs lie packed, in order, in one buffer. */
-    convi_block constants;
+    void *constants;
     ptrdiff_t staged_input_bytes; /* The staging buffer that the inputs in host memory need. */
     void *recording;
     bool is_queued; /* Whether a run may still be in progress. */

@@ -1,11 +1,7 @@
 /* The IR builder: creates values, and emits the steps that compute them. */
 #include "net/ops/builder.h"
 
-#include "base/arith.h"
 #include "base/input_limits.h"
-
-#include <stdarg.h>
-#include <stdio.h>
 
 convi_view convi_no_value(void)
 {
@@ -18,19 +14,6 @@ convi_view convi_set_status(convi_builder *b, conv_status status)
     if (!convi_failed(b))
         b->status = status;
     return convi_no_value();
-}
-
-convi_view convi_refuse(convi_builder *b, conv_status status, const char *format, ...)
-{
-    if (!convi_failed(b)) {
-        char text[768];
-        va_list arguments;
-        va_start(arguments, format);
-        vsnprintf(text, sizeof text, format, arguments);
-        va_end(arguments);
-        convi_set_message("%s", text);
-    }
-    return convi_set_status(b, status);
 }
 
 bool convi_charge(convi_builder *b, double bytes)

@@ -10,7 +10,7 @@
 #define CONVI_NET_OPS_BUILDER_H
 
 #include "base/error.h"
-#include "net/ops/fold.h"
+#include "net/graph/program.h"
 
 typedef struct convi_builder {
     convi_program *program;
@@ -23,10 +23,10 @@ typedef struct convi_builder {
 /* The empty view, which a function returns after a failure. */
 convi_view convi_no_value(void);
 
-/* Both record the status and return the empty view. For the second, the message is already set. */
-__attribute__((format(printf, 3, 4))) convi_view convi_refuse(convi_builder *b, conv_status status,
-                                                              const char *format, ...);
+/* Both record the first failure and return the empty view. The second also sets the message. */
 convi_view convi_set_status(convi_builder *b, conv_status status);
+#define convi_refuse(b, code, ...)                                                                 \
+    convi_set_status(b, convi_failed(b) ? (b)->status : convi_fail(code, __VA_ARGS__))
 #define convi_reject(b, ...) convi_refuse(b, CONV_ERR_ARGUMENT, __VA_ARGS__)
 #define convi_unsupported(b, ...) convi_refuse(b, CONV_ERR_UNSUPPORTED, __VA_ARGS__)
 
@@ -148,5 +148,22 @@ convi_view convi_reshaped(convi_builder *b, convi_view x, convi_view shape);
 
 /* Gives the views the shape that they all broadcast to. */
 bool convi_broadcast(convi_builder *b, convi_view *views, int count);
+
+/* Constant folding, and the elements of constants (fold.c) */
+
+/* Evaluates a step whose operands are all constants, in the type of its output. */
+conv_status convi_fold(const conv_context *ctx, const convi_step *step);
+
+/*
+ * Load and store the element of a constant that has this row-major index, in f64 if its buffer has
+ * that too. Only the first takes i64.
+ */
+double convi_number_at(const convi_view *view, ptrdiff_t index);
+void convi_store_real(const convi_view *view, ptrdiff_t index, double value);
+
+static inline int64_t *convi_integer_at(const convi_view *view, ptrdiff_t index)
+{
+    return (int64_t *)view->buffer->host + convi_view_at(view, index);
+}
 
 #endif

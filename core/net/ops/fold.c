@@ -1,8 +1,6 @@
 /* Constant folding: evaluates steps while the net is planned, in i64, f64 or f32. */
-#include "net/ops/fold.h"
-
-#include "base/error.h"
 #include "cpu/graph/graph.h"
+#include "net/ops/builder.h"
 
 #include <string.h>
 

@@ -2,6 +2,7 @@
 #include "net/passes/passes.h"
 
 #include "base/float_mode.h"
+#include "gpu/resources.h"
 
 #include <string.h>
 
@@ -38,7 +39,7 @@ void convi_program_destroy(convi_program *program)
         convi_op_destroy(convi_step_at(program, i)->op);
         convi_step_remove(ctx, convi_step_at(program, i));
     }
-    convi_block_release(ctx, &program->constants);
+    convi_gpu_free(ctx, program->constants);
     convi_scratch_destroy(program->arena);
     convi_zone_clear(&program->zone);
     convi_free(ctx, program);

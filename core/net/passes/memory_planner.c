@@ -5,8 +5,8 @@
 #include "base/arith.h"
 #include "base/error.h"
 #include "base/sort.h"
+#include "gpu/resources.h"
 #include "net/passes/passes.h"
-#include "runtime/stream.h"
 
 #include <string.h>
 
@@ -157,32 +157,27 @@ static bool needs_upload(const convi_buffer *buffer)
 /* Uploads all the constants that steps read, in one transfer. */
 static conv_status upload_constants(convi_program *p)
 {
-    const conv_context *ctx = p->ctx;
     ptrdiff_t bytes = 0;
     for (ptrdiff_t i = 0; i < p->buffers.count; i++)
         bytes += needs_upload(p->buffers.items[i]) ? aligned_bytes(p->buffers.items[i]) : 0;
     if (bytes == 0)
         return CONV_OK;
-    void *queue = NULL;
-    char *packed = convi_allocate_zeroed(ctx, bytes, 1);
-    conv_status status = packed ? convi_block_reserve(ctx, &p->constants, CONV_BUFFER_DEVICE, bytes)
-                                : CONV_ERR_MEMORY;
-    if (status == CONV_OK)
-        status = ctx->device->gpu->queue_create(ctx, &queue);
-    if (status == CONV_OK) {
-        for (ptrdiff_t i = 0, offset = 0; i < p->buffers.count; i++) {
-            convi_buffer *buffer = p->buffers.items[i];
-            if (!needs_upload(buffer))
-                continue;
-            buffer->at = (convi_address){p->constants.memory, offset};
+    char *packed = convi_allocate_zeroed(p->ctx, bytes, 1);
+    if (!packed)
+        return CONV_ERR_MEMORY;
+    for (ptrdiff_t i = 0, offset = 0; i < p->buffers.count; i++) {
+        convi_buffer *buffer = p->buffers.items[i];
+        if (needs_upload(buffer)) {
+            buffer->at.offset = offset;
             memcpy(packed + offset, buffer->host, convi_buffer_bytes(buffer));
             offset += aligned_bytes(buffer);
         }
-        const convi_copy copy = {{packed}, {p->constants.memory}, CONV_HOST, CONV_DEVICE, bytes};
-        status = convi_queue_finish(ctx, queue, ctx->device->gpu->copy(ctx, &copy, queue));
-        ctx->device->gpu->queue_destroy(ctx, queue);
     }
-    convi_free(ctx, packed);
+    const conv_status status = convi_gpu_upload(p->ctx, packed, bytes, &p->constants);
+    convi_free(p->ctx, packed);
+    for (ptrdiff_t i = 0; i < p->buffers.count; i++)
+        if (needs_upload(p->buffers.items[i]))
+            ((convi_buffer *)p->buffers.items[i])->at.base = p->constants;
     return status;
 }
 

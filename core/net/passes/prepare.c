@@ -2,7 +2,6 @@
  * Instruction selection: each step, or each sequence of layers that the device fuses depth-first,
  * becomes an operation of the device.
  */
-#include "base/error.h"
 #include "net/passes/passes.h"
 
 #include <string.h>

@@ -5,8 +5,6 @@
 #include "net/run/execute.h"
 #include "runtime/stream.h"
 
-#include <string.h>
-
 /* Below this size, a transfer's time is mostly its latency. */
 enum { FIRST_BYTES = 32 << 10 };
 
