@@ -1,7 +1,7 @@
-#include "plan/axis.h"
-
+/* Checks a sliding window's size, stride, dilation and padding, and counts its outputs. */
 #include "base/arith.h"
 #include "base/error.h"
+#include "plan/problem.h"
 
 #include <inttypes.h>
 

@@ -3,7 +3,7 @@
 #include "base/error.h"
 
 #include <math.h>
-#include <stdbool.h>
+#include <stdint.h>
 #include <string.h>
 
 typedef struct choice {

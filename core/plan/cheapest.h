@@ -6,8 +6,6 @@
 
 #include <conv/status.h>
 
-#include <stdint.h>
-
 /* A table of at most 64 rows, and a problem to offer them. Both are in `argument`. */
 typedef struct convi_row_table {
     const char *(*name)(const void *argument, int row); /* NULL past the last row. */

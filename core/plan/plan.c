@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "base/float_mode.h"
 #include "plan/problem.h"
-#include "plan/simplify.h"
+#include "plan/rewrite.h"
 #include "runtime/address.h"
 #include "runtime/scratch.h"
 #include "runtime/staged_op.h"

@@ -2,7 +2,6 @@
 #include "plan/problem.h"
 
 #include "base/error.h"
-#include "plan/axis.h"
 
 conv_status convi_pooling_geometry(const conv_pool_desc *given, const conv_tensor *input,
                                    convi_problem *p)

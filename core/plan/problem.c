@@ -3,7 +3,6 @@
 
 #include "base/error.h"
 #include "base/input_limits.h"
-#include "plan/axis.h"
 
 #include <inttypes.h>
 

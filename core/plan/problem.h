@@ -26,6 +26,18 @@ conv_status convi_convolution_geometry(const conv_desc *desc, const conv_tensor 
 conv_status convi_pooling_geometry(const conv_pool_desc *given, const conv_tensor *input,
                                    convi_problem *p);
 
+/* The fields of a caller's description that concern its window. */
+typedef struct convi_window_desc {
+    conv_window window;
+    conv_padding padding;
+    int64_t height, width;
+    int64_t output_pad_y, output_pad_x; /* Of a transposed convolution. */
+    bool ceil_mode;                     /* Of a pooling. */
+} convi_window_desc;
+
+/* Sets the axes and the output's height and width, of a problem that has its kind and its input. */
+conv_status convi_axes_read(const convi_window_desc *desc, convi_problem *problem);
+
 /* For a problem whose `out` has only its sizes: checks the output against them, and takes it. */
 conv_status convi_problem_read_output(const conv_tensor *output, convi_problem *problem);
 conv_status convi_problem_output_size(const convi_problem *problem, int64_t size[4]);

@@ -3,7 +3,7 @@
 #include "backend/context.h"
 #include "base/error.h"
 #include "plan/cheapest.h"
-#include "plan/transposed.h"
+#include "plan/rewrite.h"
 
 #include <string.h>
 

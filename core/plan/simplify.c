@@ -1,7 +1,7 @@
-#include "plan/simplify.h"
+/* Folds a kernel that is wider than its image, and transposes a narrow image. */
+#include "plan/rewrite.h"
 
 #include "backend/accuracy.h"
-#include "backend/algorithm.h"
 #include "backend/context.h"
 #include "base/arith.h"
 #include "runtime/staged_op.h"
@@ -23,11 +23,6 @@ typedef struct axis_fold {
     /* Otherwise the taps beyond either end are added to that end's, or dropped if they read 0. */
     bool drops;
 } axis_fold;
-
-static axis_fold unfolded(const convi_axis *a)
-{
-    return (axis_fold){.axis = *a, .given_taps = a->taps};
-}
 
 static axis_fold keep_taps(const convi_axis *a, ptrdiff_t first, ptrdiff_t taps)
 {
@@ -81,7 +76,7 @@ static axis_fold fold_around(const convi_problem *p, const convi_axis *a, ptrdif
     const axis_fold fold = fold_axis(p, a, size, outputs);
     anchor += fold.axis.pad - a->pad;
     const bool keeps_anchor = anchor >= 0 && anchor < convi_window_span(&fold.axis);
-    return keeps_anchor || !p->missing.has_anchor ? fold : unfolded(a);
+    return keeps_anchor || !p->missing.has_anchor ? fold : keep_taps(a, 0, a->taps);
 }
 
 /* The given taps `begin`, `begin` + `stride`, ... before `end`, which one folded tap stands for. */
@@ -129,7 +124,7 @@ static bool fold_weights(convi_problem *p, const axis_fold *y, const axis_fold *
         p->weights = to;
         p->filter_stride = p->filter_stride ? p->in.c / p->groups * taps : 0;
     } else {
-        const axis_fold one = unfolded(&(convi_axis){.taps = 1});
+        const axis_fold one = {.axis.taps = 1, .given_taps = 1};
         float *row = to + y->axis.taps;
         if (!fold_plane(p->column, y, &one, false, to) || !fold_plane(p->row, &one, x, false, row))
             return false;

@@ -3,7 +3,7 @@
  * each such phase is a convolution with stride 1, by those taps alone, into a strided view of the
  * output.
  */
-#include "plan/transposed.h"
+#include "plan/rewrite.h"
 
 #include "backend/context.h"
 #include "base/arith.h"

@@ -43,42 +43,33 @@ static conv_status pack(const char *name, const conv_tensor *tensor, bool flip,
     return CONV_OK;
 }
 
-static conv_status pack_separable(const conv_desc *desc, convi_problem *p, float *packed)
-{
-    p->column = packed;
-    p->row = packed + p->y.taps;
-    const conv_status status = pack("the column", &desc->column, desc->flip, 0, packed);
-    return status == CONV_OK ? pack("the row", &desc->row, desc->flip, 0, packed + p->y.taps)
-                             : status;
-}
-
-static conv_status pack_filters(const conv_desc *desc, convi_problem *p, float *packed,
-                                ptrdiff_t count)
-{
-    const ptrdiff_t filter = (ptrdiff_t)convi_filter_taps(p);
-    const conv_status status =
-        pack("the weights tensor", &desc->weights, desc->flip,
-             desc->transposed && desc->weights.rank == 4 ? p->groups : 0, packed);
-    p->weights = packed;
-    p->filter_stride = status == CONV_OK && convi_repeats(packed, count, filter) ? 0 : filter;
-    return status;
-}
-
 conv_status convi_problem_load_weights(const conv_context *ctx, const conv_desc *desc,
                                        convi_problem *problem, float **storage)
 {
-    const ptrdiff_t filters = desc->weights.rank == 4 ? problem->out.c : 1;
-    const ptrdiff_t count = desc->weights.rank == 0
-                                ? problem->y.taps + problem->x.taps
-                                : filters * (ptrdiff_t)convi_filter_taps(problem);
-    *storage = convi_allocate_zeroed(ctx, count + problem->out.c, sizeof(float));
-    if (!*storage)
+    const int64_t rank = desc->weights.rank;
+    const ptrdiff_t filter =
+        rank == 0 ? problem->y.taps + problem->x.taps : (ptrdiff_t)convi_filter_taps(problem);
+    const ptrdiff_t count = rank == 4 ? problem->out.c * filter : filter;
+    float *packed = *storage = convi_allocate_zeroed(ctx, count + problem->out.c, sizeof(float));
+    if (!packed)
         return CONV_ERR_MEMORY;
 
-    float *bias = *storage + count;
+    conv_status status;
+    if (rank == 0) {
+        problem->column = packed;
+        problem->row = packed + problem->y.taps;
+        status = pack("the column", &desc->column, desc->flip, 0, packed);
+        if (status == CONV_OK)
+            status = pack("the row", &desc->row, desc->flip, 0, packed + problem->y.taps);
+    } else {
+        status = pack("the weights tensor", &desc->weights, desc->flip,
+                      desc->transposed && rank == 4 ? problem->groups : 0, packed);
+        problem->weights = packed;
+        problem->filter_stride =
+            status == CONV_OK && convi_repeats(packed, count, filter) ? 0 : filter;
+    }
+    float *bias = packed + count;
     problem->epilogue.bias = bias;
-    conv_status status = desc->weights.rank == 0 ? pack_separable(desc, problem, *storage)
-                                                 : pack_filters(desc, problem, *storage, count);
     if (status == CONV_OK && desc->bias.rank != 0)
         status = pack("the bias", &desc->bias, false, 0, bias);
     return status == CONV_OK ? convi_missing_choose_method(problem) : status;

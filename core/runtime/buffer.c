@@ -15,6 +15,11 @@ struct conv_buffer {
 static conv_status make_buffer(conv_buffer wanted, conv_buffer **buffer)
 {
     const conv_context *ctx = wanted.ctx;
+    conv_status status = convi_begin_creation(ctx, buffer, "buffer");
+    if (status != CONV_OK)
+        return status;
+    if (wanted.borrowed && !wanted.data)
+        return convi_fail_null("the memory");
     if (wanted.kind != CONV_BUFFER_DEVICE && wanted.kind != CONV_BUFFER_PAGE_LOCKED)
         return convi_fail(CONV_ERR_ARGUMENT, "%d is no kind of buffer", (int)wanted.kind);
     if (wanted.bytes == 0)
@@ -24,7 +29,6 @@ static conv_status make_buffer(conv_buffer wanted, conv_buffer **buffer)
         return CONV_ERR_MEMORY;
 
     *made = wanted;
-    conv_status status = CONV_OK;
     if (!made->borrowed)
         status = ctx->device->allocate(ctx, made->kind, made->bytes, &made->data);
     else if (ctx->device->gpu)
@@ -39,19 +43,11 @@ static conv_status make_buffer(conv_buffer wanted, conv_buffer **buffer)
 conv_status conv_buffer_create(conv_context *ctx, conv_buffer_kind kind, size_t bytes,
                                conv_buffer **buffer)
 {
-    const conv_status status = convi_begin_creation(ctx, buffer, "buffer");
-    if (status != CONV_OK)
-        return status;
     return make_buffer((conv_buffer){.ctx = ctx, .kind = kind, .bytes = bytes}, buffer);
 }
 
 conv_status conv_buffer_lock(conv_context *ctx, void *memory, size_t bytes, conv_buffer **buffer)
 {
-    const conv_status status = convi_begin_creation(ctx, buffer, "buffer");
-    if (status != CONV_OK)
-        return status;
-    if (!memory)
-        return convi_fail_null("the memory");
     return make_buffer((conv_buffer){ctx, CONV_BUFFER_PAGE_LOCKED, true, memory, bytes}, buffer);
 }
 

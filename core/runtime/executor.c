@@ -3,7 +3,6 @@
 #include "base/arith.h"
 #include "base/error.h"
 #include "base/platform.h"
-#include "runtime/thread_pool.h"
 
 #include <stdlib.h>
 

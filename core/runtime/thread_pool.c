@@ -4,12 +4,9 @@
  * for tasks that have started. Workers start on demand, and end when they have long been idle
  * or the library is unloaded.
  */
-#include "runtime/thread_pool.h"
-
 #include "base/arith.h"
 #include "base/platform.h"
-
-#include <conv/context.h>
+#include "runtime/executor.h"
 
 #include <fenv.h>
 #include <stdalign.h>

@@ -1,8 +1,8 @@
-/* Rewrites a problem into an equal one that any device solves faster. */
-#ifndef CONVI_SIMPLIFY_H
-#define CONVI_SIMPLIFY_H
+/* Rewrites of a problem into equal ones, which serve every device. */
+#ifndef CONVI_PLAN_REWRITE_H
+#define CONVI_PLAN_REWRITE_H
 
-#include "backend/problem.h"
+#include "backend/algorithm.h"
 
 /*
  * Folds a kernel that is wider than the image: taps that read the same sample for every output
@@ -14,5 +14,12 @@
  */
 conv_status convi_problem_simplify(const conv_context *ctx, convi_problem *problem,
                                    float **storage);
+
+/*
+ * As convi_op_create(), for a transposed convolution, which it makes of the device's ordinary ones.
+ * A named algorithm must apply to each of those.
+ */
+conv_status convi_transposed_create(const conv_context *ctx, const convi_problem *problem,
+                                    const char *algorithm, convi_op **op);
 
 #endif
