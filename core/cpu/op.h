@@ -46,12 +46,13 @@ convi_cpu_op convi_cpu_op_of(const conv_context *ctx, size_t bytes, convi_cpu_co
 /* Sets the partition, and returns the work's time as an estimate. */
 convi_estimate convi_cpu_schedule(convi_cpu_op *op, const convi_problem *problem, convi_work work);
 
+/* `problem` only goes to `finish`, and is NULL for the operations of backend/graph.h. */
 conv_status convi_cpu_prepare(const conv_context *ctx, const convi_problem *problem,
                               const void *config, convi_op **made);
 
 void convi_cpu_destroy(convi_op *op);
 
-/* Points a problem at copies of its arrays, for an algorithm that runs on them unpacked. */
+/* Points a problem at copies of its arrays, to run on them unpacked. Returns the zone's status. */
 conv_status convi_cpu_keep_weights(convi_cpu_op *op, convi_problem *problem);
 
 #endif

@@ -6,10 +6,8 @@
  * algorithm sees as a small image with one output row. The line buffer is circular, so a
  * convolution has kh operations, with the weights rotated by rows, and first_row % kh chooses one.
  */
-#include "backend/context.h"
-#include "base/arith.h"
-#include "cpu/cpu.h"
 #include "cpu/graph/graph.h"
+#include "cpu/op.h"
 #include "kernels/layer/layer.h"
 
 #include <string.h>
@@ -37,14 +35,14 @@ typedef struct stage {
 } stage;
 
 typedef struct fused_op {
-    convi_op op;
-    const conv_context *ctx;
+    convi_cpu_op base;
     conv_context serial; /* A single-threaded context for the layers, which run within a task. */
     convi_layout in, out, residual;
     bool reads_in_place; /* Whether the first layer reads the input with no line buffer. */
-    ptrdiff_t buffer_floats, worker_bytes;
-    int workers, count;
-    stage stages[];
+    const convi_problem *const *layers; /* They last only while the operation is prepared. */
+    int count;
+    ptrdiff_t buffer_floats;
+    stage stages[CONVI_MAX_FUSED_LAYERS];
 } fused_op;
 
 /* The state of one worker, which computes a band of output rows. */
@@ -74,7 +72,7 @@ static bool has_packed_rows(const convi_layout *layout)
 static void load_row(const band *b, ptrdiff_t y, float *to)
 {
     const convi_layout *in = &b->fused->in;
-    const convi_kernels *kernels = b->fused->ctx->kernels;
+    const convi_kernels *kernels = b->fused->base.kernels;
     const void *from = convi_pointer(row_of(in, b->in, 0, y));
     if (has_packed_rows(in))
         kernels->line->load(in->type, from, 1, in->w * in->c, to);
@@ -109,16 +107,12 @@ static void compute_row(band *b, int layer, ptrdiff_t y, convi_address out, conv
     op->run(op, &operands); /* The CPU's operations cannot fail. */
 }
 
-typedef struct job {
-    const fused_op *fused;
-    const convi_operands *operands;
-} job;
-
-static void run_task(const void *argument, ptrdiff_t task, int worker)
+/* The rows of the partition are counted through all images. */
+static void run_task(const void *self, convi_cpu_task task)
 {
-    const fused_op *c = ((const job *)argument)->fused;
-    const convi_operands *operands = ((const job *)argument)->operands;
-    float *line_buffers = (float *)(convi_aligned_workspace(operands) + worker * c->worker_bytes);
+    const fused_op *c = self;
+    const convi_operands *operands = task.operands;
+    float *line_buffers = (float *)task.memory;
     band b = {
         .fused = c, .workspace = {line_buffers + c->buffer_floats}, .line_buffers = line_buffers};
     for (const stage *s = c->stages + c->reads_in_place; s < c->stages + c->count; s++)
@@ -128,8 +122,7 @@ static void run_task(const void *argument, ptrdiff_t task, int worker)
             fill(row + s->left + s->length, s->row_stride - s->left - s->length, s->padding);
         }
 
-    const ptrdiff_t rows = c->out.n * c->out.h, each = convi_div_up(rows, c->workers);
-    for (ptrdiff_t i = task * each; i < convi_min((task + 1) * each, rows); i++) {
+    for (ptrdiff_t i = task.first_row; i < task.end_row; i++) {
         const ptrdiff_t n = i / c->out.h, y = i % c->out.h;
         if (y == 0)
             memset(b.next, 0, sizeof b.next);
@@ -139,37 +132,24 @@ static void run_task(const void *argument, ptrdiff_t task, int worker)
     }
 }
 
-static conv_status run(const convi_op *op, const convi_operands *operands)
-{
-    const job j = {(const fused_op *)op, operands};
-    convi_parallel_for(j.fused->ctx, j.fused->workers, j.fused->workers, run_task, &j);
-    return CONV_OK;
-}
-
 static void destroy(convi_op *op)
 {
     fused_op *c = (fused_op *)op;
     for (int i = 0; i < c->count; i++)
         for (int rotation = 0; rotation < MAX_TAPS; rotation++)
             convi_op_destroy(c->stages[i].rotations[rotation]);
-    convi_free(c->ctx, c);
-}
-
-/* The length of padded input that the windows along an axis cover. */
-static ptrdiff_t covered(const convi_axis *axis, ptrdiff_t outputs)
-{
-    return (outputs - 1) * axis->stride + axis->taps;
+    convi_cpu_destroy(op);
 }
 
 static bool is_padded(const convi_problem *p)
 {
-    return p->y.pad > 0 || p->x.pad > 0 || covered(&p->y, p->out.h) > p->in.h ||
-           covered(&p->x, p->out.w) > p->in.w;
+    return p->y.pad > 0 || p->x.pad > 0 || convi_input_span(&p->y, p->out.h) > p->in.h ||
+           convi_input_span(&p->x, p->out.w) > p->in.w;
 }
 
 static ptrdiff_t buffer_width(const convi_problem *p)
 {
-    return convi_max(covered(&p->x, p->out.w), p->x.pad + p->in.w);
+    return convi_max(convi_input_span(&p->x, p->out.w), p->x.pad + p->in.w);
 }
 
 static convi_layout packed_rows(ptrdiff_t channels, ptrdiff_t rows, ptrdiff_t width)
@@ -186,7 +166,7 @@ static conv_status prepare_rotations(fused_op *c, stage *s, convi_problem row)
     if (!convi_has_weights(&row) || row.y.taps == 1)
         return convi_op_create(&c->serial, &row, NULL, s->rotations);
     const float *given = row.weights;
-    float *rotated = convi_allocate(c->ctx, count, sizeof *rotated);
+    float *rotated = convi_allocate(c->base.ctx, count, sizeof *rotated);
     conv_status status = rotated ? CONV_OK : CONV_ERR_MEMORY;
     row.weights = rotated;
     for (ptrdiff_t rotation = 0; rotation < row.y.taps && status == CONV_OK; rotation++) {
@@ -194,7 +174,7 @@ static conv_status prepare_rotations(fused_op *c, stage *s, convi_problem row)
             rotated[i - i % window + (i + rotation * row.x.taps) % window] = given[i];
         status = convi_op_create(&c->serial, &row, NULL, &s->rotations[rotation]);
     }
-    convi_free(c->ctx, rotated);
+    convi_free(c->base.ctx, rotated);
     return status;
 }
 
@@ -222,35 +202,44 @@ static conv_status prepare_stage(fused_op *c, int layer, const convi_problem *p)
     return prepare_rotations(c, s, row);
 }
 
+static conv_status finish(void *self, const convi_problem *none)
+{
+    fused_op *c = self;
+    (void)none;
+    c->base.op.destroy = destroy;
+    double products = 0;
+    size_t workspace = 0;
+    for (int i = 0; i < c->count; i++) {
+        const convi_problem *p = c->layers[i];
+        const conv_status status = prepare_stage(c, i, p);
+        if (status != CONV_OK)
+            return status;
+        for (int rotation = 0; rotation < MAX_TAPS && c->stages[i].rotations[rotation]; rotation++)
+            workspace = convi_max(workspace, c->stages[i].rotations[rotation]->workspace_bytes);
+        products += (double)convi_element_count(&p->out) * convi_filter_taps(p);
+    }
+    const ptrdiff_t bytes =
+        convi_round_up(c->buffer_floats * sizeof(float) + workspace, CONVI_ALIGNMENT);
+    const convi_work work = {convi_cpu_seconds(c->base.kernels, products), 1, c->out.n * c->out.h,
+                             .worker_bytes = bytes, .tasks_per_worker = 1};
+    c->base.partition = convi_partition_work(c->base.ctx, &work, SIZE_MAX);
+    return CONV_OK;
+}
+
 conv_status convi_cpu_depth_first(const conv_context *ctx, const convi_problem *const *layers,
                                   int count, convi_op **op)
 {
     const convi_problem *first = layers[0], *last = layers[count - 1];
-    fused_op *c = convi_allocate_zeroed(ctx, sizeof *c + count * sizeof *c->stages, 1);
-    if (!c)
-        return CONV_ERR_MEMORY;
-    *c = (fused_op){{run, destroy},          ctx,           *ctx, first->in, last->out,
-                    last->epilogue.residual, .count = count};
-    c->serial.threads = 1;
-    c->reads_in_place = first->y.taps == 1 && !is_padded(first);
-
-    double products = 0;
-    size_t workspace = 0;
-    for (int i = 0; i < count; i++) {
-        const conv_status status = prepare_stage(c, i, layers[i]);
-        if (status != CONV_OK) {
-            destroy(&c->op);
-            return status;
-        }
-        for (int rotation = 0; rotation < MAX_TAPS && c->stages[i].rotations[rotation]; rotation++)
-            workspace = convi_max(workspace, c->stages[i].rotations[rotation]->workspace_bytes);
-        products += (double)convi_element_count(&layers[i]->out) * convi_filter_taps(layers[i]);
-    }
-    c->worker_bytes = convi_round_up(c->buffer_floats * sizeof(float) + workspace, CONVI_ALIGNMENT);
-    c->workers = convi_workers_for(ctx, convi_cpu_seconds(ctx->kernels, products), 0, 0);
-    c->op.workspace_bytes = c->workers * (size_t)c->worker_bytes + CONVI_ALIGNMENT;
-    *op = &c->op;
-    return CONV_OK;
+    fused_op c = {convi_cpu_op_of(ctx, sizeof c, run_task, finish),
+                  *ctx,
+                  first->in,
+                  last->out,
+                  last->epilogue.residual,
+                  .layers = layers,
+                  .count = count};
+    c.serial.threads = 1;
+    c.reads_in_place = first->y.taps == 1 && !is_padded(first);
+    return convi_cpu_prepare(ctx, NULL, &c, op);
 }
 
 static bool has_small_window(const convi_axis *axis)

@@ -2,13 +2,9 @@
  * The CPU's elementwise, reducing and resampling operations. Each tiles its two innermost loops,
  * and a task is a range of tiles.
  */
-#include "backend/context.h"
-#include "base/arith.h"
-#include "cpu/cpu.h"
 #include "cpu/graph/graph.h"
+#include "cpu/op.h"
 #include "kernels/graph/elementwise.h"
-
-#include <string.h>
 
 enum { TILE_FLOATS = 1024, TRANSPOSED_COLUMNS = 32, LONG_ROW = 32, TASK_FLOATS = 16 << 10 };
 
@@ -21,25 +17,17 @@ typedef struct tile {
 
 typedef struct tiled_op tiled_op;
 struct tiled_op {
-    convi_op op;
-    const conv_context *ctx;
+    convi_cpu_op base;
     void (*compute)(const tiled_op *self, const convi_operands *operands, const tile *t);
     convi_loops loops; /* At least two. */
     ptrdiff_t columns, rows, tiles, tiles_per_task;
-    int workers;
 
     union {
         convi_elementwise elementwise;
         convi_reduce reduce;
-        convi_resample resample; /* Its table is `blends`. */
+        convi_resample resample;
     };
-    convi_blend blends[];
 };
-
-typedef struct job {
-    const tiled_op *self;
-    const convi_operands *operands;
-} job;
 
 static tile find_tile(const tiled_op *self, ptrdiff_t index)
 {
@@ -57,50 +45,28 @@ static tile find_tile(const tiled_op *self, ptrdiff_t index)
     return t;
 }
 
-static void run_task(const void *argument, ptrdiff_t task, int worker)
+static void run_task(const void *op, convi_cpu_task task)
 {
-    (void)worker;
-    const job *j = argument;
-    const ptrdiff_t first = task * j->self->tiles_per_task;
-    for (ptrdiff_t i = first; i < convi_min(first + j->self->tiles_per_task, j->self->tiles); i++) {
-        const tile t = find_tile(j->self, i);
-        j->self->compute(j->self, j->operands, &t);
+    const tiled_op *self = op;
+    const ptrdiff_t first = task.strip * self->tiles_per_task;
+    for (ptrdiff_t i = first; i < convi_min(first + self->tiles_per_task, self->tiles); i++) {
+        const tile t = find_tile(self, i);
+        self->compute(self, task.operands, &t);
     }
 }
 
-static conv_status run(const convi_op *op, const convi_operands *operands)
-{
-    const job j = {(const tiled_op *)op, operands};
-    convi_parallel_for(j.self->ctx, j.self->workers,
-                       convi_div_up(j.self->tiles, j.self->tiles_per_task), run_task, &j);
-    return CONV_OK;
-}
-
-static void destroy(convi_op *op)
-{
-    convi_free(((tiled_op *)op)->ctx, op);
-}
-
 /*
- * Makes an operation from `given`, which has its function, its loops and its part of the union.
- * Each output reads `depth` elements, and a resampling's table has `blend_count` entries.
+ * Makes an operation from `self`, which has its function, its loops and its part of the union.
+ * Each output reads `depth` elements.
  */
-static conv_status create(const conv_context *ctx, const tiled_op *given, ptrdiff_t max_columns,
-                          ptrdiff_t depth, ptrdiff_t blend_count, convi_op **op)
+static conv_status create(const conv_context *ctx, tiled_op *self, ptrdiff_t max_columns,
+                          ptrdiff_t depth, convi_op **op)
 {
-    const convi_loops *loops = &given->loops;
-    tiled_op *self = convi_allocate(ctx, sizeof *self + blend_count * sizeof(convi_blend), 1);
-    if (!self)
-        return CONV_ERR_MEMORY;
-    *self = *given;
-    if (blend_count > 0)
-        memcpy(self->blends, given->resample.blends, blend_count * sizeof(convi_blend));
-    self->op = (convi_op){run, destroy};
-    self->ctx = ctx;
-    if (loops->rank == 1)
+    self->base = convi_cpu_op_of(ctx, sizeof *self, run_task, self->base.finish);
+    if (self->loops.rank == 1)
         self->loops.loop[self->loops.rank++] = (convi_loop){1};
     const convi_loop *loop = self->loops.loop;
-    const ptrdiff_t outputs = convi_loops_count(loops),
+    const ptrdiff_t outputs = convi_loops_count(&self->loops),
                     max_outputs = convi_max(TILE_FLOATS / depth, 1);
     self->columns = convi_min(loop[0].count, convi_min(max_columns, max_outputs));
     self->rows = convi_min(loop[1].count, max_outputs / self->columns);
@@ -109,9 +75,10 @@ static conv_status create(const conv_context *ctx, const tiled_op *given, ptrdif
                   convi_div_up(loop[1].count, self->rows);
     self->tiles_per_task = convi_div_up(TASK_FLOATS, self->columns * self->rows * depth);
     const double bytes = (double)outputs * (double)depth * sizeof(float);
-    self->workers = convi_workers_for(ctx, bytes / CONVI_CPU_BYTES_PER_SECOND, 0, 0);
-    *op = &self->op;
-    return CONV_OK;
+    const convi_work work = {bytes / CONVI_CPU_BYTES_PER_SECOND,
+                             convi_div_up(self->tiles, self->tiles_per_task), 1};
+    self->base.partition = convi_partition_work(ctx, &work, SIZE_MAX);
+    return convi_cpu_prepare(ctx, NULL, self, op);
 }
 
 static convi_strided_rows input_rows(const tiled_op *self, const convi_operands *operands,
@@ -142,7 +109,7 @@ static convi_strided_rows as_contiguous(const tiled_op *self, convi_strided_rows
     if (is_contiguous(from, t))
         return from;
     const convi_strided_rows packed = {scratch, 1, t->columns};
-    self->ctx->kernels->elementwise->copy(from, packed, t->columns, t->rows);
+    self->base.kernels->elementwise->copy(from, packed, t->columns, t->rows);
     return packed;
 }
 
@@ -152,7 +119,7 @@ static convi_strided_rows converted(const tiled_op *self, convi_address in, cons
     const convi_loop *loop = self->loops.loop;
     const conv_type type = self->elementwise.type;
     for (ptrdiff_t y = 0; y < t->rows; y++)
-        self->ctx->kernels->line->load(type,
+        self->base.kernels->line->load(type,
                                        convi_pointer(in) + (t->in[0] + y * loop[1].in_stride[0]) *
                                                                (ptrdiff_t)conv_type_size(type),
                                        loop[0].in_stride[0], t->columns, scratch + y * t->columns);
@@ -161,7 +128,7 @@ static convi_strided_rows converted(const tiled_op *self, convi_address in, cons
 
 static void compute_elementwise(const tiled_op *self, const convi_operands *operands, const tile *t)
 {
-    const convi_elementwise_kernels *kernels = self->ctx->kernels->elementwise;
+    const convi_elementwise_kernels *kernels = self->base.kernels->elementwise;
     const convi_elementwise *e = &self->elementwise;
     _Alignas(CONVI_ALIGNMENT) float scratch[CONVI_MAX_INPUTS][TILE_FLOATS];
     const convi_strided_rows out = output_rows(self, operands, t);
@@ -217,8 +184,8 @@ static conv_status prepare_elementwise(const conv_context *ctx, const convi_elem
     loops.loop[1] = e->loops.loop[rows];
     const ptrdiff_t columns =
         transposes ? convi_max(TRANSPOSED_COLUMNS, TILE_FLOATS / loops.loop[1].count) : TILE_FLOATS;
-    const tiled_op given = {.compute = compute_elementwise, .loops = loops, .elementwise = *e};
-    return create(ctx, &given, columns, 1, 0, op);
+    tiled_op given = {.compute = compute_elementwise, .loops = loops, .elementwise = *e};
+    return create(ctx, &given, columns, 1, op);
 }
 
 /* Reduces the terms of one output, whose first are at `a` and `b`, in f64. */
@@ -261,17 +228,18 @@ static void compute_reduce(const tiled_op *self, const convi_operands *operands,
 
 static conv_status prepare_reduce(const conv_context *ctx, const convi_reduce *r, convi_op **op)
 {
-    const tiled_op given = {.compute = compute_reduce, .loops = r->kept, .reduce = *r};
-    return create(ctx, &given, TILE_FLOATS, convi_loops_count(&r->reduced), 0, op);
+    tiled_op given = {.compute = compute_reduce, .loops = r->kept, .reduce = *r};
+    return create(ctx, &given, TILE_FLOATS, convi_loops_count(&r->reduced), op);
 }
 
 static void compute_resample(const tiled_op *self, const convi_operands *operands, const tile *t)
 {
-    const convi_elementwise_kernels *kernels = self->ctx->kernels->elementwise;
+    const convi_elementwise_kernels *kernels = self->base.kernels->elementwise;
     const int table_loop = self->resample.table_loop;
     const ptrdiff_t stride = self->resample.index_stride;
     for (ptrdiff_t y = 0; y < t->rows; y++) {
-        const convi_blend *blend = self->blends + t->first[table_loop] + (table_loop == 1 ? y : 0);
+        const convi_blend *blend =
+            self->resample.blends + t->first[table_loop] + (table_loop == 1 ? y : 0);
         convi_strided_rows a = input_rows(self, operands, t, 0),
                            out = output_rows(self, operands, t);
         a.at += y * a.row_stride;
@@ -292,10 +260,21 @@ static void compute_resample(const tiled_op *self, const convi_operands *operand
     }
 }
 
+static conv_status keep_blends(void *op, const convi_problem *none)
+{
+    tiled_op *self = op;
+    convi_resample *r = &self->resample;
+    (void)none;
+    r->blends = convi_zone_copy(&self->base.zone, r->blends, r->loops.loop[r->table_loop].count,
+                                sizeof *r->blends);
+    return self->base.zone.status;
+}
+
 static conv_status prepare_resample(const conv_context *ctx, const convi_resample *r, convi_op **op)
 {
-    const tiled_op given = {.compute = compute_resample, .loops = r->loops, .resample = *r};
-    return create(ctx, &given, TILE_FLOATS, 1, r->loops.loop[r->table_loop].count, op);
+    tiled_op given = {
+        .base.finish = keep_blends, .compute = compute_resample, .loops = r->loops, .resample = *r};
+    return create(ctx, &given, TILE_FLOATS, 1, op);
 }
 
 const convi_net_device convi_cpu_net = {
