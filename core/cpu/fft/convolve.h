@@ -38,7 +38,6 @@ typedef struct convi_fft_op {
     bool stores_directly;
     bool fits_f32;       /* The weights are within the range of an f32 transform. */
     bool needs_no_check; /* Any samples of the input's type meet the bound. */
-    void *tables, *tables_f64;
     convi_filter_norm *norms, strictest;
     convi_filter_spectra *spectra;
 } convi_fft_op;

@@ -97,25 +97,9 @@ static double cost(const convi_fft_op *op)
     return penalty * convi_fft_separable_penalty(p, tile_bytes) * seconds(op);
 }
 
-static conv_status measure_filters(convi_fft_op *op)
-{
-    const convi_problem *p = &op->problem;
-    op->norms = convi_zone_allocate(&op->base.zone, convi_distinct_filters(p), sizeof *op->norms);
-    if (!op->norms)
-        return CONV_ERR_MEMORY;
-    const conv_status status = convi_fft_measure_filters(p, op->norms, &op->strictest);
-    if (status != CONV_OK)
-        return status;
-    op->fits_f32 = convi_fft_filters_fit_f32(op->norms, convi_distinct_filters(p));
-    op->needs_no_check = convi_fft_needs_no_check(p, op->strictest);
-    return CONV_OK;
-}
-
 static void destroy(convi_op *base)
 {
     convi_fft_op *op = (convi_fft_op *)base;
-    convi_free(op->base.ctx, op->tables);
-    convi_free(op->base.ctx, op->tables_f64);
     if (op->spectra)
         convi_mutex_destroy(&op->spectra->mutex);
     convi_cpu_destroy(base);
@@ -125,16 +109,18 @@ static conv_status finish(void *self, const convi_problem *p)
 {
     convi_fft_op *op = self;
     const conv_context *ctx = op->base.ctx;
+    convi_zone *zone = &op->base.zone;
     op->base.op.destroy = destroy;
-    conv_status status = measure_filters(op);
+    convi_fft_create(ctx, ctx->kernels->fft, &op->tiling, zone, &op->fft);
+    convi_fft_create(ctx, ctx->kernels->fft_f64, &op->tiling, zone, &op->fft_f64);
+    op->norms = convi_zone_allocate(zone, convi_distinct_filters(p), sizeof *op->norms);
+    conv_status status = convi_cpu_keep_weights(&op->base, &op->problem);
     if (status == CONV_OK)
-        status = convi_cpu_keep_weights(&op->base, &op->problem);
+        status = convi_fft_measure_filters(p, op->norms, &op->strictest);
     if (status != CONV_OK)
         return status;
-    op->tables = convi_fft_create(ctx, ctx->kernels->fft, &op->tiling, &op->fft);
-    op->tables_f64 = convi_fft_create(ctx, ctx->kernels->fft_f64, &op->tiling, &op->fft_f64);
-    if (!op->tables || !op->tables_f64)
-        return CONV_ERR_MEMORY;
+    op->fits_f32 = convi_fft_filters_fit_f32(op->norms, convi_distinct_filters(p));
+    op->needs_no_check = convi_fft_needs_no_check(p, op->strictest);
     const ptrdiff_t bytes = convi_fft_tile_lay_out(&(convi_fft_tile){.op = op}, NULL);
     const convi_work work = {seconds(op), task_count(op), 1, .worker_bytes = bytes};
     convi_cpu_schedule(&op->base, p, work);

@@ -65,19 +65,18 @@ void convi_fft_set_planes(const convi_fft_kernels *kernels, const convi_tiling *
         convi_round_up(tiling->height * tiling->width, CONVI_LINE_FLOATS) + 5 * CONVI_LINE_FLOATS;
 }
 
-void *convi_fft_create(const conv_context *ctx, const convi_fft_kernels *kernels,
-                       const convi_tiling *tiling, convi_fft *fft)
+void convi_fft_create(const conv_context *ctx, const convi_fft_kernels *kernels,
+                      const convi_tiling *tiling, convi_zone *zone, convi_fft *fft)
 {
     const int bytes = kernels->element_bytes;
     convi_fft_set_planes(kernels, tiling, fft);
     choose_passes(ctx->kernels, fft->y.points, &fft->y);
     choose_passes(ctx->kernels, fft->x.points, &fft->x);
-    char *tables = convi_allocate(ctx, fft->y.points + fft->x.points, 2 * bytes);
+    char *tables = convi_zone_allocate(zone, fft->y.points + fft->x.points, 2 * bytes);
     if (tables) {
         fill_twiddles(&fft->y, 0.25, bytes, tables);
         fill_twiddles(&fft->x, 0, bytes, tables + 2 * bytes * fft->y.points);
     }
-    return tables;
 }
 
 convi_fft_ahead convi_fft_rows_ahead(const convi_layout *layout, const char *pixels, ptrdiff_t y,

@@ -3,6 +3,7 @@
 #define CONVI_CPU_FFT_TRANSFORM_H
 
 #include "backend/context.h"
+#include "base/zone.h"
 #include "kernels/kernels.h"
 
 /* Output i reads `span` samples from i * stride. */
@@ -43,9 +44,9 @@ double convi_fft_seconds(const convi_kernels *kernels, const convi_fft *fft);
 void convi_fft_set_planes(const convi_fft_kernels *kernels, const convi_tiling *tiling,
                           convi_fft *fft);
 
-/* Sets all of `fft`. Returns its tables, for convi_free(); or NULL, with the message set. */
-void *convi_fft_create(const conv_context *ctx, const convi_fft_kernels *kernels,
-                       const convi_tiling *tiling, convi_fft *fft);
+/* Sets all of `fft`, with its twiddle factors in `zone`, whose status tells of a failure. */
+void convi_fft_create(const conv_context *ctx, const convi_fft_kernels *kernels,
+                      const convi_tiling *tiling, convi_zone *zone, convi_fft *fft);
 
 /* The normalization, 1 / points, which is folded into the kernel. */
 static inline double convi_fft_scale(const convi_fft *fft)

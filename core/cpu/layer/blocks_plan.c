@@ -176,10 +176,9 @@ static void choose_blocks(convi_layer *l)
     l->stages_input = convi_stages_input(l);
     l->stages_output = convi_stages_output(l);
 
-    const ptrdiff_t columns =
-        part_of(p->out.w, convi_div_up(p->out.w, l->max_columns), l->unit_columns);
+    const ptrdiff_t columns = convi_balanced_size(p->out.w, l->max_columns, l->unit_columns);
     const ptrdiff_t tallest = convi_div_up(l->target_pixels, convi_min(columns, p->out.w));
-    set_block_size(l, part_of(p->out.h, convi_div_up(p->out.h, tallest), l->unit_rows), columns);
+    set_block_size(l, convi_balanced_size(p->out.h, tallest, l->unit_rows), columns);
     while (is_too_large(l) && shrink(l))
         continue;
 }

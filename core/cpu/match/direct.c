@@ -1,7 +1,6 @@
 /* Computes scores from f64 sums over each window, and finds the windows that are exactly flat. */
-#include "cpu/match/direct.h"
-
 #include "base/arith.h"
+#include "cpu/match/tile.h"
 #include "cpu/tuning.h"
 
 #include <string.h>

@@ -8,7 +8,6 @@
 #include "cpu/match/fft.h"
 
 #include "base/arith.h"
-#include "cpu/match/direct.h"
 
 #include <float.h>
 

@@ -2,7 +2,7 @@
 #include "base/arith.h"
 #include "base/sort.h"
 #include "cpu/cpu.h"
-#include "cpu/match/direct.h"
+#include "cpu/match/tile.h"
 
 #include <string.h>
 
@@ -156,7 +156,7 @@ static bool is_smaller(const void *first, const void *second)
 static conv_status make_batches(convi_cpu_scorer *s, const scorer_config *config)
 {
     const convi_score_problem *p = &s->problem;
-    convi_member *m = s->members = convi_zone_allocate(&s->zone, p->count, sizeof *m);
+    convi_member *m = convi_zone_allocate(&s->zone, p->count, sizeof *m);
     if (!m)
         return CONV_ERR_MEMORY;
     for (ptrdiff_t k = 0; k < p->count; k++)
@@ -203,9 +203,9 @@ static conv_status make_spectra(convi_cpu_scorer *s, convi_batch *b)
     ptrdiff_t count = b->count * channels;
     for (ptrdiff_t k = 0; k < b->count; k++)
         count += members[k].templ->mask && !members[k].same_window;
-    b->tables = convi_fft_create(s->ctx, s->ctx->kernels->fft, &b->tiling, &b->fft);
+    convi_fft_create(s->ctx, s->ctx->kernels->fft, &b->tiling, &s->zone, &b->fft);
     float *next = convi_zone_allocate(&s->zone, count, b->fft.spectrum_elements * sizeof *next);
-    if (!b->tables || !next)
+    if (s->zone.status != CONV_OK)
         return CONV_ERR_MEMORY;
     for (convi_member *m = members; m < members + b->count; m++) {
         const bool new_mask = m->templ->mask && !m->same_window;
@@ -246,8 +246,6 @@ static conv_status make_workspace(convi_cpu_scorer *s, double seconds)
 static void destroy(convi_scorer *base)
 {
     convi_cpu_scorer *s = (convi_cpu_scorer *)base;
-    for (int i = 0; i < s->batch_count; i++)
-        convi_free(s->ctx, s->batches[i].tables);
     convi_zone_clear(&s->zone);
     convi_free(s->ctx, s);
 }

@@ -1,6 +1,5 @@
 /* Walks the tiles of a frame in parallel, and sends the scores to maps or to peaks.c. */
 #include "base/arith.h"
-#include "cpu/match/direct.h"
 #include "cpu/match/fft.h"
 
 #include <string.h>

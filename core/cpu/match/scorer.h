@@ -10,7 +10,6 @@
 #ifndef CONVI_CPU_MATCH_SCORER_H
 #define CONVI_CPU_MATCH_SCORER_H
 
-#include "base/zone.h"
 #include "cpu/fft/transform.h"
 
 #include <stdatomic.h>
@@ -35,7 +34,6 @@ typedef struct convi_batch {
     convi_tiling tiling;
     convi_fft fft;
     convi_member *members; /* Sorted by size. */
-    float *tables;
 } convi_batch;
 
 typedef struct convi_cpu_scorer {
@@ -43,10 +41,9 @@ typedef struct convi_cpu_scorer {
     const conv_context *ctx;
     convi_score_problem problem;
     bool uses_fft;
-    convi_zone zone; /* All its memory but the FFT's tables. */
+    convi_zone zone;
     int batch_count, workers;
     convi_batch batches[CONVI_MAX_BATCHES];
-    convi_member *members;
     float *memory;
     ptrdiff_t worker_floats;
     convi_peak *found; /* [capacity] */

@@ -43,6 +43,19 @@ void convi_tile_read(const convi_tile *t, float *planes);
 /* Such planes, read on first use: most tiles of the FFT never need them. */
 float *convi_tile_samples(const convi_tile *t);
 
+/* direct.c: scores windows from the tile's own samples, in f64. */
+
+/* Scores `count` windows of a row, from (y, x). */
+void convi_score_directly(const convi_tile *t, const convi_tile_windows *w, ptrdiff_t y,
+                          ptrdiff_t x, ptrdiff_t count, float *to);
+
+/* The estimated time of that, for `windows` windows of `pixels` pixels. */
+double convi_direct_seconds(const convi_kernels *kernels, ptrdiff_t channels, double pixels,
+                            double windows);
+
+/* Zeroes the weights of windows whose whole rectangle is flat. Returns whether a NaN remains. */
+bool convi_clear_flat_windows(const convi_tile *t, const convi_tile_windows *w, float *weights);
+
 /* peaks.c: lists the local maxima of signed scores that pass the threshold. */
 
 /* One worker's state on one tile. */
