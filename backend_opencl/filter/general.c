@@ -19,34 +19,28 @@ static void form_teams(const conv_context *ctx, general_args *args)
         args->team_rows *= 2;
 }
 
-static general_args args_of(const conv_context *ctx, const convi_problem *p)
-{
-    const views v = convi_cl_views(p);
-    general_args args = {.constants = convi_cl_traits(p, 1),
-                         .in = wide_view_of(&p->in),
-                         .out = wide_view_of(&p->out),
-                         .residual = wide_view_of(&p->epilogue.residual),
-                         .y = wide_axis_of(convi_pool_y(p)),
-                         .x = wide_axis_of(convi_pool_x(p)),
-                         .outputs = convi_element_count(&p->out),
-                         .channels = p->in.c / p->groups,
-                         .filters = p->out.c / p->groups,
-                         .filter_stride = p->filter_stride,
-                         .border_value = v.border_value,
-                         .activation = v.activation,
-                         .scale = v.scale,
-                         .is_separable = !p->weights,
-                         .is_channels_first = p->in.c_stride == 1 && p->out.c >= SECTOR};
-    form_teams(ctx, &args);
-    return args;
-}
-
 CONVI_ASSERT_CONFIG_FITS(general_args);
 
 static convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *config)
 {
+    const views v = convi_cl_views(p);
     general_args *args = config;
-    *args = args_of(ctx, p);
+    *args = (general_args){.constants = convi_cl_traits(p, 1),
+                           .in = wide_view_of(&p->in),
+                           .out = wide_view_of(&p->out),
+                           .residual = wide_view_of(&p->epilogue.residual),
+                           .y = wide_axis_of(convi_pool_y(p)),
+                           .x = wide_axis_of(convi_pool_x(p)),
+                           .outputs = convi_element_count(&p->out),
+                           .channels = p->in.c / p->groups,
+                           .filters = p->out.c / p->groups,
+                           .filter_stride = p->filter_stride,
+                           .border_value = v.border_value,
+                           .activation = v.activation,
+                           .scale = v.scale,
+                           .is_separable = !p->weights,
+                           .is_channels_first = p->in.c_stride == 1 && p->out.c >= SECTOR};
+    form_teams(ctx, args);
     const double team = args->team_rows * args->team_columns, outputs = (double)args->outputs;
     return convi_takes(convi_cl_seconds(
         ctx, team * outputs, 500 + 60 * convi_cl_work(p) / outputs / team, convi_problem_bytes(p)));

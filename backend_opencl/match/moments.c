@@ -17,8 +17,7 @@ typedef struct moment_plane {
 static const moment_plane samples = {FRAME, 1, 1};
 
 typedef struct planner {
-    const conv_context *ctx;
-    conv_status status;
+    convi_resources *owner;
     convi_array items;
     ptrdiff_t count;
     convi_cl_merges *merges;
@@ -37,9 +36,10 @@ static void begin_step(planner *p, moment_plane target, double pixels)
 /* Sources come in the order of their slots, and the frame's is the last. */
 static void add_item(planner *p, int slot, moment_plane from, ptrdiff_t y, ptrdiff_t x)
 {
-    if (p->status == CONV_OK)
-        p->status = convi_array_reserve(p->ctx, &p->items, p->count + 1, sizeof(item));
-    if (p->status != CONV_OK)
+    if (p->owner->status == CONV_OK)
+        p->owner->status =
+            convi_array_reserve(p->owner->ctx, &p->items, p->count + 1, sizeof(item));
+    if (p->owner->status != CONV_OK)
         return;
     const double pixels = (double)from.height * from.width, share = pixels / (p->pixels += pixels);
     ((item *)p->items.items)[p->count++] =
@@ -101,11 +101,9 @@ static void plan_mask(planner *p, const convi_packed_template *given)
     if (given->w >= RUN)
         merge_line(p, row, samples, NULL);
 
-    uint8_t *uncovered = convi_allocate(p->ctx, given->h, given->w);
-    if (!uncovered) {
-        p->status = CONV_ERR_MEMORY;
+    uint8_t *uncovered = convi_own_temporary(p->owner, given->h, given->w);
+    if (!uncovered)
         return;
-    }
     memcpy(uncovered, given->mask, given->h * given->w);
     begin_step(p, (moment_plane){RESULT, (int)given->h, (int)given->w}, (double)given->pixels);
     for (int i = 0; i < MERGE_SOURCES; i++)
@@ -113,7 +111,6 @@ static void plan_mask(planner *p, const convi_packed_template *given)
             for (ptrdiff_t x = 0; x + shapes[i].width <= given->w; x++)
                 if (remove_from_mask(uncovered + y * given->w + x, given->w, shapes[i]))
                     add_item(p, i, shapes[i], y, x);
-    convi_free(p->ctx, uncovered);
 }
 
 /* An SSD needs its variance more exactly than box() gives it. */
@@ -127,13 +124,13 @@ convi_cl_moments convi_cl_moments_prepare(convi_resources *owner, const convi_gp
 {
     const convi_score_problem *problem = &scorer->problem;
     convi_cl_merges *merges = convi_own_host(owner, problem->count, sizeof *merges);
-    planner p = {owner->ctx, owner->status};
-    for (int k = 0; merges && k < problem->count && p.status == CONV_OK; k++) {
+    planner p = {owner};
+    for (int k = 0; k < problem->count && owner->status == CONV_OK; k++) {
         const convi_packed_template *given = &problem->templates[scorer->templates[k].index];
         if (scorer->templates[k].window != k)
             continue;
         p.merges = &merges[k];
-        p.merges->is_box = is_box(p.ctx, problem->method, given);
+        p.merges->is_box = is_box(owner->ctx, problem->method, given);
         if (given->mask)
             plan_mask(&p, given);
         else if (p.merges->is_box)
@@ -141,9 +138,8 @@ convi_cl_moments convi_cl_moments_prepare(convi_resources *owner, const convi_gp
         else
             plan_rectangle(&p, (int)given->h, (int)given->w);
     }
-    owner->status = p.status;
     void *items = convi_own_upload(owner, p.items.items, p.count * sizeof(item));
-    convi_free(p.ctx, p.items.items);
+    convi_free(owner->ctx, p.items.items);
     return (convi_cl_moments){merges, items};
 }
 

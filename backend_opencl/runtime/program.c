@@ -113,24 +113,15 @@ static conv_status create(const conv_context *ctx, const convi_cl_build *build, 
                             name, max_group, build->group);
     if (status != CONV_OK) {
         CONVI_CL_QUIETLY(clReleaseKernel, made);
-        return status;
+        convi_cl_build smaller = *build;
+        smaller.group /= 2;
+        const bool retries = status == CONV_ERR_UNSUPPORTED && build->is_elastic &&
+                             build->group > CONVI_CL_MIN_GROUP;
+        return retries ? create(ctx, &smaller, name, kernel) : status;
     }
     *kernel = (convi_cl_kernel){.kernel = made, .group = build->group};
     convi_mutex_init(&kernel->mutex);
     return CONV_OK;
-}
-
-conv_status convi_cl_kernel_create(const conv_context *ctx, const convi_cl_build *build,
-                                   const char *name, convi_cl_kernel *kernel)
-{
-    convi_cl_build tried = *build;
-    conv_status status = create(ctx, &tried, name, kernel);
-    while (status == CONV_ERR_UNSUPPORTED && build->is_elastic &&
-           tried.group > CONVI_CL_MIN_GROUP) {
-        tried.group /= 2;
-        status = create(ctx, &tried, name, kernel);
-    }
-    return status;
 }
 
 conv_status convi_cl_kernel_once(const conv_context *ctx, const char *const *source,
@@ -139,8 +130,7 @@ conv_status convi_cl_kernel_once(const conv_context *ctx, const char *const *sou
     convi_cl_state *state = convi_cl(ctx);
     const convi_cl_build build = {source, state->group, .is_elastic = true};
     convi_mutex_lock(&state->mutex);
-    const conv_status status =
-        kernel->kernel ? CONV_OK : convi_cl_kernel_create(ctx, &build, name, kernel);
+    const conv_status status = kernel->kernel ? CONV_OK : create(ctx, &build, name, kernel);
     convi_mutex_unlock(&state->mutex);
     return status;
 }
@@ -163,7 +153,7 @@ const convi_cl_kernel *convi_cl_own_kernel(convi_resources *owner, const convi_c
 {
     convi_cl_kernel *kernel = convi_own(owner, sizeof *kernel, release_owned);
     if (kernel)
-        owner->status = convi_cl_kernel_create(owner->ctx, build, name, kernel);
+        owner->status = create(owner->ctx, build, name, kernel);
     return owner->status == CONV_OK ? kernel : NULL;
 }
 

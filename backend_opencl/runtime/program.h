@@ -38,7 +38,7 @@ typedef struct convi_cl_build {
     /* If set, a struct of ints that is compiled in as constants. See cl/common.cl. */
     const void *constants;
     size_t constants_bytes;
-    bool is_elastic; /* Whether to retry with a smaller group if the kernel needs it. */
+    bool is_elastic; /* Too large a kernel gets a smaller group, not CONV_ERR_UNSUPPORTED. */
 } convi_cl_build;
 
 /* A FIFO cache of programs. An evicted program lives on until its kernels are released. */
@@ -63,10 +63,6 @@ typedef struct convi_cl_kernel {
     int group;
     convi_mutex mutex; /* A cl_kernel holds its arguments. */
 } convi_cl_kernel;
-
-/* Fails with CONV_ERR_UNSUPPORTED if the kernel is too large for its group. */
-conv_status convi_cl_kernel_create(const conv_context *ctx, const convi_cl_build *build,
-                                   const char *name, convi_cl_kernel *kernel);
 
 /* Creates a kernel that the context owns, unless it exists already. */
 conv_status convi_cl_kernel_once(const conv_context *ctx, const char *const *source,
