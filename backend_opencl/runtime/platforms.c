@@ -1,7 +1,6 @@
 /* Enumerates platforms and devices, once for each process, and picks the default device. */
 #include "backend_opencl/runtime/platforms.h"
 
-#include "base/arith.h"
 #include "base/error.h"
 #include "base/platform.h"
 
@@ -9,7 +8,6 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { MAX_PLATFORMS = 16, MAX_DEVICES = 64, TEXTS = 5, TEXT_BYTES = 1024 };
 

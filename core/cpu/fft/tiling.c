@@ -1,7 +1,7 @@
 /* The cost model that picks the tile size for overlap-save. */
 #include "base/arith.h"
-#include "cpu/cpu.h"
 #include "cpu/fft/transform.h"
+#include "cpu/tuning.h"
 
 enum { MAX_SIDE = 1 << 15, MAX_SIZES = 64 };
 

@@ -252,5 +252,6 @@ conv_status convi_layer_finish(void *self, const convi_problem *problem)
     convi_cpu_schedule(&l->base, problem, work);
     p->tasks = p->workers > 1 ? choose_tasks(l, p->workers) : 1;
     p->worker_bytes = l->worker_bytes;
-    return l->pack(l) ? CONV_OK : CONV_ERR_MEMORY;
+    l->pack(l);
+    return l->base.zone.status == CONV_OK ? CONV_OK : CONV_ERR_MEMORY;
 }

@@ -113,7 +113,7 @@ static void pack_vector(const convi_depthwise_layer *d, convi_filter_vector v, p
     }
 }
 
-static bool pack(convi_layer *l)
+static void pack(convi_layer *l)
 {
     convi_depthwise_layer *d = (convi_depthwise_layer *)l;
     const ptrdiff_t count = d->vector_count, order_stride = d->channels * l->base.kernels->lanes;
@@ -125,13 +125,12 @@ static bool pack(convi_layer *l)
     d->weights = weights;
     d->lanes = order;
     if (l->base.zone.status != CONV_OK)
-        return false;
+        return;
     for (ptrdiff_t v = 0; v < count; v++) {
         vectors[v] = place_vector(d, v);
         pack_vector(d, vectors[v], (v < d->plain_vectors ? d->plain : d->permuting)->taps,
                     weights + v * d->weights_stride, order + v * order_stride);
     }
-    return true;
 }
 
 /*

@@ -115,7 +115,7 @@ static convi_problem reshaped(const convi_problem *given)
     return done ? p : *given;
 }
 
-static bool pack(convi_layer *l)
+static void pack(convi_layer *l)
 {
     convi_gemm_layer *g = (convi_gemm_layer *)l;
     const convi_problem *p = &l->problem;
@@ -124,7 +124,7 @@ static bool pack(convi_layer *l)
     float *bias =
         convi_zone_allocate_zeroed(&l->base.zone, p->out.c + l->base.kernels->lanes, sizeof(float));
     if (!panel || !bias)
-        return false;
+        return;
 
     g->weights = panel;
     g->bias = memcpy(bias, p->epilogue.bias, p->out.c * sizeof(float));
@@ -137,7 +137,6 @@ static bool pack(convi_layer *l)
                     p->y.taps * p->x.taps};
                 panel = g->kernel->pack(&weights, first, convi_min(g->kc, g->depth - first), panel);
             }
-    return true;
 }
 
 static convi_estimate configure(const conv_context *ctx, const convi_problem *given, void *config)

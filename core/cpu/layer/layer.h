@@ -58,8 +58,8 @@ struct convi_layer {
 
     /* Set by the algorithm. The result of `compute` must not depend on the block size. */
     void (*compute)(const convi_layer *layer, const convi_layer_block *block);
-    /* Packs the weights into the operation's zone. False if there is no memory. */
-    bool (*pack)(convi_layer *layer);
+    /* Packs the weights into the operation's zone, whose status tells of a failure. */
+    void (*pack)(convi_layer *layer);
     ptrdiff_t unit_rows, unit_columns, unit_filters; /* Blocks start at multiples of these. */
     ptrdiff_t target_pixels, max_columns;            /* Of a block. */
     ptrdiff_t min_pixels;   /* Blocks stay this large if they can, to amortise the weights. */

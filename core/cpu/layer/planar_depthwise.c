@@ -155,21 +155,20 @@ static double seconds(const planar_layer *d)
            convi_cpu_seconds(kernels, kernels->lanes * planes * work + filling);
 }
 
-static bool pack(convi_layer *l)
+static void pack(convi_layer *l)
 {
     planar_layer *d = (planar_layer *)l;
     const convi_problem *p = &l->problem;
     float *weights = convi_zone_allocate(&l->base.zone, p->out.c, d->weight_count * sizeof(float));
     d->weights = weights;
     if (!weights)
-        return false;
+        return;
     for (ptrdiff_t k = 0; k < p->out.c; k++) {
         *weights++ = p->epilogue.bias[k];
         for (ptrdiff_t kx = 0; kx < p->x.taps; kx++)
             for (ptrdiff_t ky = 0; ky < p->y.taps; ky++)
                 *weights++ = convi_weight(p, k, 0, ky, kx);
     }
-    return true;
 }
 
 static convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *config)

@@ -158,7 +158,7 @@ static double seconds(const planar_layer *g)
     return convi_cpu_seconds(kernels, kernels->lanes * (products + copies + PANEL_WORK * panels));
 }
 
-static bool pack(convi_layer *l)
+static void pack(convi_layer *l)
 {
     planar_layer *g = (planar_layer *)l;
     const convi_problem *p = &l->problem;
@@ -166,14 +166,13 @@ static bool pack(convi_layer *l)
     float *weights = convi_zone_allocate(&l->base.zone, p->out.c, g->depth * sizeof(float));
     g->weights = weights;
     if (!weights)
-        return false;
+        return;
     for (ptrdiff_t k = 0; k < p->out.c; k++) {
         for (ptrdiff_t tap = 0; tap < taps; tap++)
             for (ptrdiff_t c = 0; c < g->channels; c++)
                 *weights++ = p->weights[k * p->filter_stride + c * taps + tap];
         *weights++ = p->epilogue.bias[k];
     }
-    return true;
 }
 
 static convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *config)

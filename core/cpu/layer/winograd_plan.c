@@ -75,7 +75,7 @@ static void pack_panel(const convi_winograd_layer *w, ptrdiff_t k, ptrdiff_t fil
     }
 }
 
-static bool pack(convi_layer *l)
+static void pack(convi_layer *l)
 {
     convi_winograd_layer *w = (convi_winograd_layer *)l;
     const convi_problem *p = &l->problem;
@@ -92,7 +92,7 @@ static bool pack(convi_layer *l)
     w->zeros =
         convi_zone_allocate_zeroed(&l->base.zone, convi_max(p->in.c, filters), sizeof(float));
     if (l->base.zone.status != CONV_OK)
-        return false;
+        return;
 
     for (ptrdiff_t k = 0; k < p->out.c; k += w->gemm->nr) {
         const convi_gemm_weights given = {p->weights + k * p->filter_stride,
@@ -103,7 +103,6 @@ static bool pack(convi_layer *l)
     }
     *bound = convi_winograd_bound_of(w);
     memcpy(bias, p->epilogue.bias, p->out.c * sizeof(float));
-    return true;
 }
 
 static convi_estimate configure(const conv_context *ctx, const convi_problem *p, int m,
