@@ -60,9 +60,9 @@ static void run_task(const void *op, convi_cpu_task task)
  * Each output reads `depth` elements.
  */
 static conv_status create(const conv_context *ctx, tiled_op *self, ptrdiff_t max_columns,
-                          ptrdiff_t depth, convi_op **op)
+                          ptrdiff_t depth, convi_cpu_finish *finish, convi_op **op)
 {
-    self->base = convi_cpu_op_of(ctx, sizeof *self, run_task, self->base.finish);
+    self->base = convi_cpu_op_of(ctx, sizeof *self, run_task, finish);
     if (self->loops.rank == 1)
         self->loops.loop[self->loops.rank++] = (convi_loop){1};
     const convi_loop *loop = self->loops.loop;
@@ -185,7 +185,7 @@ static conv_status prepare_elementwise(const conv_context *ctx, const convi_elem
     const ptrdiff_t columns =
         transposes ? convi_max(TRANSPOSED_COLUMNS, TILE_FLOATS / loops.loop[1].count) : TILE_FLOATS;
     tiled_op given = {.compute = compute_elementwise, .loops = loops, .elementwise = *e};
-    return create(ctx, &given, columns, 1, op);
+    return create(ctx, &given, columns, 1, NULL, op);
 }
 
 /* Reduces the terms of one output, whose first are at `a` and `b`, in f64. */
@@ -229,7 +229,7 @@ static void compute_reduce(const tiled_op *self, const convi_operands *operands,
 static conv_status prepare_reduce(const conv_context *ctx, const convi_reduce *r, convi_op **op)
 {
     tiled_op given = {.compute = compute_reduce, .loops = r->kept, .reduce = *r};
-    return create(ctx, &given, TILE_FLOATS, convi_loops_count(&r->reduced), op);
+    return create(ctx, &given, TILE_FLOATS, convi_loops_count(&r->reduced), NULL, op);
 }
 
 static void compute_resample(const tiled_op *self, const convi_operands *operands, const tile *t)
@@ -272,9 +272,8 @@ static conv_status keep_blends(void *op, const convi_problem *none)
 
 static conv_status prepare_resample(const conv_context *ctx, const convi_resample *r, convi_op **op)
 {
-    tiled_op given = {
-        .base.finish = keep_blends, .compute = compute_resample, .loops = r->loops, .resample = *r};
-    return create(ctx, &given, TILE_FLOATS, 1, op);
+    tiled_op given = {.compute = compute_resample, .loops = r->loops, .resample = *r};
+    return create(ctx, &given, TILE_FLOATS, 1, keep_blends, op);
 }
 
 const convi_net_device convi_cpu_net = {
