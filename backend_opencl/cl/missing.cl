@@ -3,7 +3,7 @@
 
 #include "gpu/missing_kernels.h"
 
-#define FILTERS AT(const convi_missing_filter, weights)
+#define FILTER_TABLE AT(const convi_missing_filter, weights)
 
 KERNEL split_missing(const convi_missing_args args, OPERANDS)
 {
@@ -14,16 +14,17 @@ KERNEL split_missing(const convi_missing_args args, OPERANDS)
 KERNEL merge_missing(const convi_missing_args args, OPERANDS)
 {
     FOR_EACH_INDEX (index, args.items)
-        merge_item(&args, AT(const float, in), AT(const float, residual), FILTERS, AT(uchar, out),
-                   index);
+        merge_item(&args, AT(const float, in), AT(const float, residual), FILTER_TABLE,
+                   AT(uchar, out), index);
 }
 
 KERNEL filter_missing(const convi_missing_args args, OPERANDS, local pixel *tile)
 {
-    run_tile(&args, AT(const uchar, in), FILTERS, AT(uchar, out), get_group_id(0), false, tile);
+    run_tile(&args, AT(const uchar, in), FILTER_TABLE, AT(uchar, out), get_group_id(0), false,
+             tile);
 }
 
 KERNEL pool_missing(const convi_missing_args args, OPERANDS, local pixel *tile)
 {
-    run_tile(&args, AT(const uchar, in), FILTERS, AT(uchar, out), get_group_id(0), true, tile);
+    run_tile(&args, AT(const uchar, in), FILTER_TABLE, AT(uchar, out), get_group_id(0), true, tile);
 }

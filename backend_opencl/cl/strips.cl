@@ -31,6 +31,7 @@ INLINE void add_windows(float4 *acc, const strips_constants *f, const strips_arg
                         const reader *r, global const float4 *weights, bool has_vectors)
 {
     const view in = args->views.in;
+    const uint vectors = args->vectors.value; /* Signed, it makes 7x7 6% slower on an H100. */
     const int reducer = f->layer.traits.reducer;
     const int channels = f->channel_mode == DEPTHWISE ? 1 : args->channels;
     for (int c = 0; c < channels; c++)
@@ -40,8 +41,8 @@ INLINE void add_windows(float4 *acc, const strips_constants *f, const strips_arg
             UNROLL_SPECIALISED
             for (int down = 0; down < f->y.taps; down++) {
                 const int tap = (c * f->y.taps + down) * f->x.taps + across;
-                const float4 weight = reducer == WEIGHTED_SUM ? weights[tap * args->vectors.value]
-                                                              : args->views.scale;
+                const float4 weight =
+                    reducer == WEIGHTED_SUM ? weights[tap * vectors] : args->views.scale;
                 UNROLL
                 for (int i = 0; i < ROWS; i++) {
                     const int y = r->y + (i * f->y.stride + down * f->y.dilation);

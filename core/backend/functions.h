@@ -59,7 +59,8 @@ CONVI_ANYWHERE static inline int convi_integer_mul(float a, float b)
 /* Rounds towards zero. A division by 0 gives 0. */
 CONVI_ANYWHERE static inline int convi_integer_div(float a, float b)
 {
-    return convi_truncate(b) != 0 ? convi_truncate(a) / convi_truncate(b) : 0;
+    const int divisor = convi_truncate(b);
+    return divisor != 0 ? convi_truncate(a) / divisor : 0;
 }
 
 /* Wraps a, truncated, into [-bias, modulus - bias). The modulus is a power of two. */

@@ -1,23 +1,9 @@
 # Each instruction set compiles these. See conv_add_kernels().
 set(conv_kernel_sources
-  fft/bands.c
-  fft/fft.c
-  fft/fft_f64.c
-  filter/direct.c
-  filter/line.c
-  filter/missing.c
-  filter/planes.c
-  filter/row.c
+  table.c
+  fft/bands.c fft/fft.c fft/fft_f64.c
+  filter/direct.c filter/line.c filter/missing.c filter/planes.c filter/row.c
   graph/elementwise.c
-  layer/depthwise.c
-  layer/gemm.c
-  layer/layer.c
-  layer/sliding.c
-  layer/winograd.c
-  match/compare.c
-  match/resample.c
-  match/score.c
-  pool/lines.c
-  pool/pixels.c
-  pool/pool.c
-  table.c)
+  layer/depthwise.c layer/gemm.c layer/layer.c layer/sliding.c layer/winograd.c
+  match/compare.c match/resample.c match/score.c
+  pool/lines.c pool/pixels.c pool/pool.c)
