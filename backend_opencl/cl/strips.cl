@@ -31,7 +31,6 @@ INLINE void add_windows(float4 *acc, const strips_constants *f, const strips_arg
                         const reader *r, global const float4 *weights, bool has_vectors)
 {
     const view in = args->views.in;
-    const uint vectors = args->vectors.value; /* Signed, it makes 7x7 6% slower on an H100. */
     const int reducer = f->layer.traits.reducer;
     const int channels = f->channel_mode == DEPTHWISE ? 1 : args->channels;
     for (int c = 0; c < channels; c++)
@@ -41,8 +40,9 @@ INLINE void add_windows(float4 *acc, const strips_constants *f, const strips_arg
             UNROLL_SPECIALISED
             for (int down = 0; down < f->y.taps; down++) {
                 const int tap = (c * f->y.taps + down) * f->x.taps + across;
-                const float4 weight =
-                    reducer == WEIGHTED_SUM ? weights[tap * vectors] : args->views.scale;
+                const float4 weight = reducer == WEIGHTED_SUM
+                                          ? weights[tap * (uint)args->vectors.value]
+                                          : args->views.scale;
                 UNROLL
                 for (int i = 0; i < ROWS; i++) {
                     const int y = r->y + (i * f->y.stride + down * f->y.dilation);
@@ -89,10 +89,12 @@ KERNEL strips(const strips_args args, OPERANDS)
     UNROLL
     for (int i = 0; i < ROWS; i++)
         acc[i] = identity(reducer);
+    /* With signed offsets among the weights, depthwise 7x7 takes 6% longer on an H100. */
+    global const float4 *taps = weights + (uint)args.vectors.value;
     if (f.layer.in_is_float4 && is_aligned(r.in))
-        add_windows(acc, &f, &args, &r, weights + args.vectors.value, true);
+        add_windows(acc, &f, &args, &r, taps, true);
     else
-        add_windows(acc, &f, &args, &r, weights + args.vectors.value, false);
+        add_windows(acc, &f, &args, &r, taps, false);
 
     const float4_epilogue to = float4_epilogue_of(&f.layer, AT(uchar, out), AT(uchar, residual));
     UNROLL
