@@ -160,13 +160,6 @@ axis_partition convi_cl_partition(const convi_axis *axis, ptrdiff_t max_taps)
                             .tap_groups = (int)(convi_min(phases, axis->taps) * each)};
 }
 
-ptrdiff_t convi_cl_bands(const axis_partition *partition, ptrdiff_t outputs, int rows)
-{
-    const ptrdiff_t band_span = (ptrdiff_t)partition->spacing * rows;
-    return outputs / band_span * partition->spacing +
-           convi_min(outputs % band_span, partition->spacing);
-}
-
 double convi_cl_work(const convi_problem *p)
 {
     return convi_filter_taps(p) * (double)convi_element_count(&p->out);

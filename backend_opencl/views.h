@@ -30,9 +30,6 @@ views convi_cl_views(const convi_problem *problem);
 /* Partitions an axis into tap groups of at most `max_taps`. */
 axis_partition convi_cl_partition(const convi_axis *axis, ptrdiff_t max_taps);
 
-/* Counts the bands of `rows` outputs that cover an axis. */
-ptrdiff_t convi_cl_bands(const axis_partition *partition, ptrdiff_t outputs, int rows);
-
 /* Counts the multiply-adds of direct convolution, or the samples that a pooling reads. */
 double convi_cl_work(const convi_problem *problem);
 

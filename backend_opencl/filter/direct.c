@@ -39,7 +39,7 @@ static shape shape_of(const conv_context *ctx, const convi_cl_flat *flat)
     s.rows = !s.is_specialised ? 8 : s.unit_filters > 1 || room < 32 + MAX_GROUP_TAPS ? 16 : 32;
     s.y = convi_cl_partition(&p->y, convi_min(MAX_GROUP_TAPS, room - s.rows + 1));
     s.across = convi_div_up(p->out.w, s.group);
-    s.bands = convi_cl_bands(&s.y, p->out.h, s.rows);
+    s.bands = convi_spaced_tiles(s.rows, s.y.spacing, p->out.h);
     return s;
 }
 

@@ -43,7 +43,7 @@ static shape shape_of(const conv_context *ctx, const convi_cl_flat *flat)
     s.constants = (separable_constants){convi_cl_traits(p, s.flat.pixel),
                                         convi_cl_partition(&p->y, MAX_TAPS), x, width, row_stride};
     s.across = width > 0 ? convi_div_up(p->out.w, width) : 0;
-    s.bands = convi_cl_bands(&s.constants.y, p->out.h, s.rows);
+    s.bands = convi_spaced_tiles(s.rows, s.constants.y.spacing, p->out.h);
     /* The last run of a row reads on past the outputs that are kept. */
     s.tile_floats = s.rows * (s.constants.row_stride + (ptrdiff_t)x.spacing * x.stride);
     return s;

@@ -29,7 +29,7 @@ static inline ptrdiff_t convi_abs(ptrdiff_t a)
     return a < 0 ? -a : a;
 }
 
-/* The next three take no negative values. */
+/* The next four take no negative values. */
 
 static inline ptrdiff_t convi_div_up(ptrdiff_t a, ptrdiff_t b)
 {
@@ -39,6 +39,12 @@ static inline ptrdiff_t convi_div_up(ptrdiff_t a, ptrdiff_t b)
 static inline ptrdiff_t convi_round_up(ptrdiff_t a, ptrdiff_t multiple)
 {
     return convi_div_up(a, multiple) * multiple;
+}
+
+/* Counts the tiles that cover `count` outputs, if each tile has `size` outputs `spacing` apart. */
+static inline ptrdiff_t convi_spaced_tiles(ptrdiff_t size, ptrdiff_t spacing, ptrdiff_t count)
+{
+    return count / (size * spacing) * spacing + convi_min(count % (size * spacing), spacing);
 }
 
 static inline ptrdiff_t convi_gcd(ptrdiff_t a, ptrdiff_t b)

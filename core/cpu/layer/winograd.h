@@ -51,11 +51,6 @@ typedef struct convi_winograd_masks {
     unsigned zero; /* The window holds only zeros, so the sum is 0. */
 } convi_winograd_masks;
 
-static inline ptrdiff_t convi_winograd_tiles_along(int m, ptrdiff_t dilation, ptrdiff_t outputs)
-{
-    return outputs / (m * dilation) * dilation + convi_min(outputs % (m * dilation), dilation);
-}
-
 void convi_winograd_compute(const convi_layer *layer, const convi_layer_block *block);
 
 /*

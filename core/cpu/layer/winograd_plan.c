@@ -128,8 +128,8 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
     convi_layer *l = &w->layer;
     const ptrdiff_t nr = w->gemm->nr;
     const ptrdiff_t tile_stride = convi_round_up(p->in.c, CONVI_LINE_FLOATS);
-    const ptrdiff_t tiles = convi_winograd_tiles_along(m, p->y.dilation, p->out.h) *
-                            convi_winograd_tiles_along(m, p->x.dilation, p->out.w);
+    const ptrdiff_t tiles = convi_spaced_tiles(m, p->y.dilation, p->out.h) *
+                            convi_spaced_tiles(m, p->x.dilation, p->out.w);
     w->batch = convi_min(convi_min(tiles <= 2 * MAX_TILES ? MAX_TILES : TARGET_TILES, tiles),
                          BATCH_BYTES / (w->points * tile_stride * FLOAT_BYTES));
     /* Strides of an odd number of cache lines spread the points over the cache's sets. */

@@ -235,8 +235,8 @@ void convi_winograd_compute(const convi_layer *l, const convi_layer_block *block
     const convi_winograd_layer *w = (const convi_winograd_layer *)l;
     float *inputs = (float *)block->scratch;
     const block_run r = {w, block, inputs, inputs + w->points * w->input_stride};
-    const ptrdiff_t tiles = convi_winograd_tiles_along(w->m, l->y.dilation, block->y.outputs) *
-                            convi_winograd_tiles_along(w->m, l->x.dilation, block->x.outputs);
+    const ptrdiff_t tiles = convi_spaced_tiles(w->m, l->y.dilation, block->y.outputs) *
+                            convi_spaced_tiles(w->m, l->x.dilation, block->x.outputs);
     direct_queue queue; /* Too large to clear. */
     queue.count = 0;
     position next = {0, 0};
