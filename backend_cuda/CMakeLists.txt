@@ -1,40 +1,14 @@
 conv_library_part(conv_cuda
   algorithms.c
-  fft/correlator.cu
-  fft/fused.cu
-  fft/passes.cu
-  fft/repair.cu
-  filter/bytes.cu
-  filter/direct.cu
-  filter/general.cu
-  filter/missing.cu
-  filter/narrow.cu
+  fft/correlator.cu fft/fused.cu fft/passes.cu fft/repair.cu
+  filter/bytes.cu filter/direct.cu filter/general.cu filter/missing.cu filter/narrow.cu
   filter/separable.cu
-  graph/operations.cu
-  graph/record.c
-  layer/cublas.c
-  layer/gemm.cu
-  layer/im2col.cu
-  layer/split_k.cu
-  layer/strips.cu
-  match/boxes.cu
-  match/scorer.cu
-  match/scores.cu
-  match/search.cu
-  match/spans.cu
-  match/stretch.cu
-  pool/blocks.cu
-  pool/direct.cu
-  pool/general.cu
-  pool/narrow.cu
-  pool/texture.cu
-  pool/textures.c
+  graph/operations.cu graph/record.c
+  layer/cublas.c layer/gemm.cu layer/im2col.cu layer/split_k.cu layer/strips.cu
+  match/boxes.cu match/scorer.cu match/scores.cu match/search.cu match/spans.cu match/stretch.cu
+  pool/blocks.cu pool/direct.cu pool/general.cu pool/narrow.cu pool/texture.cu pool/textures.c
   pool/tiles.cu
-  runtime/capture.c
-  runtime/copy.cu
-  runtime/device.c
-  runtime/launch.cu
-  runtime/resources.c
+  runtime/capture.c runtime/copy.cu runtime/device.c runtime/launch.cu runtime/resources.c
   runtime/runtime.c)
 
 set_target_properties(conv_cuda PROPERTIES CUDA_STANDARD 17 CUDA_STANDARD_REQUIRED ON

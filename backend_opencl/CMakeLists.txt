@@ -8,27 +8,13 @@ add_custom_command(OUTPUT sources.c
   VERBATIM)
 
 conv_library_part(conv_opencl
-  algorithms.c
-  fft/correlator.c
-  fft/repair.c
-  filter/direct.c
-  filter/general.c
-  filter/missing.c
-  filter/separable.c
+  algorithms.c views.c
+  fft/correlator.c fft/repair.c
+  filter/direct.c filter/general.c filter/missing.c filter/separable.c
   graph/operations.c
-  layer/gemm.c
-  layer/strips.c
-  match/moments.c
-  match/scorer.c
-  runtime/copy.c
-  runtime/device.c
-  runtime/limits.c
-  runtime/loader.c
-  runtime/memory.c
-  runtime/op.c
-  runtime/platforms.c
-  runtime/program.c
-  runtime/queues.c
-  views.c
+  layer/gemm.c layer/strips.c
+  match/moments.c match/scorer.c
+  runtime/copy.c runtime/device.c runtime/limits.c runtime/loader.c runtime/memory.c runtime/op.c
+  runtime/platforms.c runtime/program.c runtime/queues.c
   "${CMAKE_CURRENT_BINARY_DIR}/sources.c")
 target_include_directories(conv_opencl SYSTEM PRIVATE "${CONV_OPENCL_INCLUDE_DIR}")

@@ -1,49 +1,12 @@
 conv_library_part(conv_cpu
-  algorithms.c
-  detect.c
-  device.c
-  fft/bands.c
-  fft/convolve_plan.c
-  fft/convolve_run.c
-  fft/spectra.c
-  fft/tiling.c
-  fft/transform.c
+  algorithms.c detect.c device.c op.c partition.c rows.c tuning.c
+  fft/bands.c fft/convolve_plan.c fft/convolve_run.c fft/spectra.c fft/tiling.c fft/transform.c
   fft/window_max.c
-  filter/batched.c
-  filter/general.c
-  filter/line_buffer_plan.c
-  filter/line_buffer_run.c
-  filter/missing.c
-  filter/planes.c
-  filter/row_blocks.c
-  graph/depth_first.c
-  graph/operations.c
-  layer/blocks_plan.c
-  layer/blocks_run.c
-  layer/depthwise_plan.c
-  layer/depthwise_run.c
-  layer/gemm_plan.c
-  layer/gemm_run.c
-  layer/planar.c
-  layer/planar_depthwise.c
-  layer/planar_gemm.c
-  layer/stage.c
-  layer/winograd_bound.c
-  layer/winograd_plan.c
-  layer/winograd_run.c
-  match/direct.c
-  match/estimate.c
-  match/fft.c
-  match/peaks.c
-  match/plan.c
-  match/run.c
-  match/tile.c
-  op.c
-  partition.c
-  pool/blocks.c
-  pool/direct.c
-  pool/general.c
-  pool/lines.c
-  pool/pixels.c
-  rows.c
-  tuning.c)
+  filter/batched.c filter/general.c filter/line_buffer_plan.c filter/line_buffer_run.c
+  filter/missing.c filter/planes.c filter/row_blocks.c
+  graph/depth_first.c graph/operations.c
+  layer/blocks_plan.c layer/blocks_run.c layer/depthwise_plan.c layer/depthwise_run.c
+  layer/gemm_plan.c layer/gemm_run.c layer/planar.c layer/planar_depthwise.c layer/planar_gemm.c
+  layer/stage.c layer/winograd_bound.c layer/winograd_plan.c layer/winograd_run.c
+  match/direct.c match/estimate.c match/fft.c match/peaks.c match/plan.c match/run.c match/tile.c
+  pool/blocks.c pool/direct.c pool/general.c pool/lines.c pool/pixels.c)

@@ -1,13 +1,4 @@
 conv_library_part(conv_gpu
-  fft/convolve.c
-  fft/correlator.c
-  fft/repair.c
-  fft/tiling.c
-  fft/twiddles.c
-  filter.c
-  match/banks.c
-  match/frame.c
-  match/scorer.c
-  match/templates.c
-  missing.c
-  resources.c)
+  filter.c missing.c resources.c
+  fft/convolve.c fft/correlator.c fft/repair.c fft/tiling.c fft/twiddles.c
+  match/banks.c match/frame.c match/scorer.c match/templates.c)
