@@ -12,7 +12,7 @@ enum { HEIGHT = 46400, WIDTH = 46400, SIDE = 8, ROWS = HEIGHT / SIDE, COLUMNS = 
 /* The last square of SIDE pixels holds 1, 2, 3 and so on. Skips the case if memory is short. */
 static bool make_image(conv_tensor *image)
 {
-    if (!test_has_huge_memory())
+    if (!test_has_huge_memory() || sizeof(size_t) < 8) /* The second test is for the compiler. */
         return false;
     *image = conv_tensor_planar(NULL, CONV_U8, 1, 1, HEIGHT, WIDTH);
     uint8_t *pixels = image->data = calloc(packed_bytes(image), 1);

@@ -32,7 +32,7 @@ test_fetch_content() {
     c_flags+=(-ffast-math)
     unset "${!GIT_@}"
     git init --quiet --initial-branch=main origin
-    cp -R "$source_dir"/{CMakeLists.txt,cmake,core,backend_*} origin
+    cp -R "$source_dir"/{CMakeLists.txt,cmake,core,onnx,backend_*} origin
     git -C origin add .
     git -C origin -c user.name=test -c user.email=test@example.com -c commit.gpgSign=false \
         commit --quiet --message=conv
