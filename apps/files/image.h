@@ -99,6 +99,7 @@ static inline float sample_get(const void *sample, conv_type type)
         return *(const uint8_t *)sample;
     case CONV_U16:
         return *(const uint16_t *)sample;
+    case CONV_I16:
     case CONV_I64: /* No image has these types. */
     case CONV_F64:
         break;
@@ -119,6 +120,7 @@ static inline void sample_set(void *sample, conv_type type, float value)
     case CONV_U16:
         *(uint16_t *)sample = (uint16_t)value;
         break;
+    case CONV_I16:
     case CONV_I64:
     case CONV_F64:
         break;

@@ -6,13 +6,14 @@
 #include "backend/missing_rule.h"
 #include "base/layout.h"
 
-#include <conv/convolution.h>
+#include <conv/rank.h>
 
 /* Code tests for the kinds that it handles, and never takes one for the absence of another. */
 typedef enum convi_kind {
     /* Output i reads inputs i * stride - pad + tap * dilation: a cross-correlation. */
     CONVI_CONVOLUTION,
     CONVI_POOLING,
+    CONVI_RANK,
     /* Input i adds to outputs i * stride - pad + tap * dilation. Core lowers it to convolutions. */
     CONVI_TRANSPOSED
 } convi_kind;
@@ -41,7 +42,26 @@ typedef struct convi_pooling {
     ptrdiff_t pad_bottom, pad_right; /* With ceil_mode, the last windows may reach past these. */
 } convi_pooling;
 
-/* Algorithms never see missing data, which backend/missing.h lowers to ordinary problems. */
+/*
+ * A rank filter, whose window is the problem's three axes. Its algorithms handle depth and missing
+ * data themselves, or decline them. An image has one tap along z. Strides, dilations and an output
+ * of another type come only from a pooling with a border, so only the general algorithm needs them.
+ */
+typedef struct convi_rank {
+    conv_rank operation; /* Algorithms see only the median, the minimum and the maximum. */
+    /* [z.taps][y.taps][x.taps], each 0 or 1; or NULL if all are 1. */
+    const uint8_t *footprint;
+    ptrdiff_t count; /* Of the 1s. */
+    /* With a residual, the output is sign * (result - residual), saturated: a top-hat. */
+    int sign;
+    double border_value; /* The input's type holds it exactly. */
+    /* Samples that are NaN or `missing_value` are left out. Their own outputs are `marker`. */
+    bool skips_missing;
+    double missing_value, marker;
+} convi_rank;
+
+/* Other kinds' algorithms never see missing data, which backend/missing.h lowers to ordinary
+ * problems. */
 typedef struct convi_missing {
     convi_missing_method method;
     float value;  /* Marks a missing input, as NaN does. */
@@ -66,6 +86,7 @@ typedef struct convi_problem {
     convi_kind kind;
     convi_layout in, out;
     convi_axis y, x;
+    convi_axis z; /* For a rank filter, and for volumes, which core lowers for the other kinds. */
     ptrdiff_t groups; /* For a pooling, the number of channels. */
     conv_border border;
     float border_value;
@@ -78,6 +99,8 @@ typedef struct convi_problem {
 
     /* Only for CONVI_POOLING. */
     convi_pooling pooling;
+    /* Only for CONVI_RANK. */
+    convi_rank rank;
 
     /*
      * The rest is only for the kinds with weights, which are already flipped if the caller asked.
@@ -104,6 +127,7 @@ static inline bool convi_has_weights(const convi_problem *problem)
     case CONVI_TRANSPOSED:
         return true;
     case CONVI_POOLING:
+    case CONVI_RANK:
         break;
     }
     return false;

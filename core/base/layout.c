@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-enum { AXES = 4, DESCRIPTION_BYTES = 256 };
+enum { IMAGE_AXES = 4, VOLUME_AXES = 5, DESCRIPTION_BYTES = 256 };
 
 static conv_status check_sizes(const char *name, const conv_tensor *tensor,
                                const convi_tensor_limits *limits)
@@ -66,29 +66,44 @@ conv_status convi_tensor_check(const char *name, const conv_tensor *tensor,
     return status == CONV_OK ? check_strides(name, tensor, limits->max_extent) : status;
 }
 
-convi_layout convi_layout_of(const conv_tensor *tensor)
+convi_layout convi_volume_of(const conv_tensor *tensor)
 {
-    ptrdiff_t size[AXES] = {1, 1, 1, 1}, stride[AXES] = {0};
-    for (int from = (int)tensor->rank - 1, to = AXES - 1; from >= 0; from--, to--) {
+    ptrdiff_t size[VOLUME_AXES] = {1, 1, 1, 1, 1}, stride[VOLUME_AXES] = {0};
+    for (int from = (int)tensor->rank - 1, to = VOLUME_AXES - 1; from >= 0; from--, to--) {
         size[to] = (ptrdiff_t)tensor->size[from];
         stride[to] = convi_element_stride(tensor, from);
     }
-    return (convi_layout){tensor->type, tensor->memory, size[0],   size[1],   size[2],
-                          size[3],      stride[0],      stride[1], stride[2], stride[3]};
+    return (convi_layout){tensor->type, tensor->memory, size[0],   size[1],   size[3], size[4],
+                          stride[0],    stride[1],      stride[3], stride[4], size[2], stride[2]};
 }
 
-conv_status convi_layout_read(const char *name, const conv_tensor *tensor, convi_layout *layout)
+/* An image lacks a volume's first axis, so its N and C lie where that has C and D. */
+convi_layout convi_layout_of(const conv_tensor *tensor)
+{
+    const convi_layout v = convi_volume_of(tensor);
+    return (convi_layout){v.type, v.memory,   v.c,        v.d,        v.h,
+                          v.w,    v.c_stride, v.d_stride, v.h_stride, v.w_stride};
+}
+
+conv_status convi_layout_read_as(const char *name, const conv_tensor *tensor, bool is_volume,
+                                 convi_layout *layout)
 {
     /* The limit on the count lets a packed f32 copy have a size too. */
-    static const convi_tensor_limits IMAGE = {1, AXES, 1, PTRDIFF_MAX / sizeof(float), PTRDIFF_MAX};
-    const conv_status status = convi_tensor_check(name, tensor, &IMAGE);
+    const convi_tensor_limits limits = {1, is_volume ? VOLUME_AXES : IMAGE_AXES, 1,
+                                        PTRDIFF_MAX / sizeof(float), PTRDIFF_MAX};
+    const conv_status status = convi_tensor_check(name, tensor, &limits);
     if (status != CONV_OK)
         return status;
     if (!convi_set_has_type(CONVI_SAMPLE_TYPES, tensor->type))
         return convi_fail(CONV_ERR_ARGUMENT, "%s is %s; it must be f32, u8 or u16", name,
                           convi_traits(tensor->type).name);
-    *layout = convi_layout_of(tensor);
+    *layout = is_volume ? convi_volume_of(tensor) : convi_layout_of(tensor);
     return CONV_OK;
+}
+
+conv_status convi_layout_read(const char *name, const conv_tensor *tensor, convi_layout *layout)
+{
+    return convi_layout_read_as(name, tensor, false, layout);
 }
 
 static const char *describe(const convi_layout *layout, char text[DESCRIPTION_BYTES])
@@ -102,10 +117,10 @@ static const char *describe(const convi_layout *layout, char text[DESCRIPTION_BY
     return text;
 }
 
-conv_status convi_layout_read_output(const char *name, const conv_tensor *tensor,
+conv_status convi_layout_read_output(const char *name, const conv_tensor *tensor, bool is_volume,
                                      convi_layout *layout)
 {
-    const conv_status status = convi_layout_read(name, tensor, layout);
+    const conv_status status = convi_layout_read_as(name, tensor, is_volume, layout);
     char text[DESCRIPTION_BYTES];
     if (status == CONV_OK && convi_overlaps_itself(tensor))
         return convi_fail(CONV_ERR_ARGUMENT, "the elements of %s overlap: it is %s", name,

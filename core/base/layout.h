@@ -18,6 +18,7 @@ typedef struct convi_layout {
     conv_memory memory;
     ptrdiff_t n, c, h, w;
     ptrdiff_t n_stride, c_stride, h_stride, w_stride;
+    ptrdiff_t d, d_stride; /* The slices of a volume. An image has a depth of 0. */
 } convi_layout;
 
 /* A base and an offset, since OpenCL's memory handles cannot be added to. */
@@ -47,8 +48,13 @@ static inline ptrdiff_t convi_element_stride(const conv_tensor *tensor, int axis
 convi_layout convi_layout_of(const conv_tensor *tensor);
 conv_status convi_layout_read(const char *name, const conv_tensor *tensor, convi_layout *layout);
 
-/* As convi_layout_read(), and also checks that no two elements share an address. */
-conv_status convi_layout_read_output(const char *name, const conv_tensor *tensor,
+/* The same for a volume, and for whichever of the two `is_volume` says. */
+convi_layout convi_volume_of(const conv_tensor *tensor);
+conv_status convi_layout_read_as(const char *name, const conv_tensor *tensor, bool is_volume,
+                                 convi_layout *layout);
+
+/* As convi_layout_read_as(), and also checks that no two elements share an address. */
+conv_status convi_layout_read_output(const char *name, const conv_tensor *tensor, bool is_volume,
                                      convi_layout *layout);
 
 /* Checks the `data` and `offset` of a tensor whose layout has been read. */
@@ -70,9 +76,21 @@ static inline ptrdiff_t convi_element_bytes(const convi_layout *layout)
     return (ptrdiff_t)conv_type_size(layout->type);
 }
 
+/* An image counts as one slice. */
+static inline ptrdiff_t convi_slices(const convi_layout *layout)
+{
+    return layout->d > 0 ? layout->d : 1;
+}
+
+/* The bytes from slice 0 to slice `z`. */
+static inline ptrdiff_t convi_slice_offset(const convi_layout *layout, ptrdiff_t z)
+{
+    return z * layout->d_stride * convi_element_bytes(layout);
+}
+
 static inline ptrdiff_t convi_element_count(const convi_layout *layout)
 {
-    return layout->n * layout->c * layout->h * layout->w;
+    return layout->n * layout->c * convi_slices(layout) * layout->h * layout->w;
 }
 
 /* The size without gaps, for estimates. */
@@ -103,14 +121,15 @@ static inline bool convi_has_float_rows(const convi_layout *layout)
 
 static inline bool convi_same_sizes(const convi_layout *a, const convi_layout *b)
 {
-    return a->n == b->n && a->c == b->c && a->h == b->h && a->w == b->w;
+    return a->n == b->n && a->c == b->c && a->d == b->d && a->h == b->h && a->w == b->w;
 }
 
 /* Whether the type, the sizes and the strides agree. */
 static inline bool convi_same_arrangement(const convi_layout *a, const convi_layout *b)
 {
     return a->type == b->type && convi_same_sizes(a, b) && a->n_stride == b->n_stride &&
-           a->c_stride == b->c_stride && a->h_stride == b->h_stride && a->w_stride == b->w_stride;
+           a->c_stride == b->c_stride && a->d_stride == b->d_stride && a->h_stride == b->h_stride &&
+           a->w_stride == b->w_stride;
 }
 
 /* For host memory, and for devices whose handles are pointers. */

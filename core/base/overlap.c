@@ -6,7 +6,7 @@
 #include "base/arith.h"
 #include "base/layout.h"
 
-enum { AXES = 4, MAX_TRIES = 4096 /* Views of one array need a handful. */ };
+enum { AXES = 5, MAX_TRIES = 4096 /* Views of one array need a handful. */ };
 
 /* The sum of stride[i] * x[i], with each x[i] in 0..last[i]. Strides are distinct, and in
  * descending order. */
@@ -38,9 +38,9 @@ static void add_term(sum *s, uint64_t stride, uint64_t last)
  * first element. */
 static uint64_t add_axes(sum *s, const convi_layout *layout)
 {
-    const ptrdiff_t size[AXES] = {layout->n, layout->c, layout->h, layout->w};
-    const ptrdiff_t element_stride[AXES] = {layout->n_stride, layout->c_stride, layout->h_stride,
-                                            layout->w_stride};
+    const ptrdiff_t size[AXES] = {layout->n, layout->c, convi_slices(layout), layout->h, layout->w};
+    const ptrdiff_t element_stride[AXES] = {layout->n_stride, layout->c_stride, layout->d_stride,
+                                            layout->h_stride, layout->w_stride};
     uint64_t below = 0;
     for (int axis = 0; axis < AXES; axis++) {
         const uint64_t stride = convi_abs(element_stride[axis]) * convi_element_bytes(layout);

@@ -27,6 +27,7 @@ CONVI_ANYWHERE static inline convi_type_traits convi_traits(conv_type type)
                             f64 = {"f64", false, -INFINITY, INFINITY},
                             u8  = {"u8",  true,  0,         UINT8_MAX},
                             u16 = {"u16", true,  0,         UINT16_MAX},
+                            i16 = {"i16", true,  INT16_MIN, INT16_MAX},
                             i64 = {"i64", true,  -0x1p63,   0x1p63},
                             unknown = {NULL, false, 0, 0};
     switch (type) {
@@ -34,6 +35,7 @@ CONVI_ANYWHERE static inline convi_type_traits convi_traits(conv_type type)
     case CONV_F64: return f64;
     case CONV_U8:  return u8;
     case CONV_U16: return u16;
+    case CONV_I16: return i16;
     case CONV_I64: return i64;
     }
     /* clang-format on */
@@ -65,6 +67,7 @@ static inline bool convi_set_has_type(convi_type_set set, conv_type type)
  */
 #define CONVI_NOT_SAMPLE_TYPES                                                                     \
     CONV_I64:                                                                                      \
+    case CONV_I16:                                                                                 \
     case CONV_F64
 
 /* Loads one sample of an image. */

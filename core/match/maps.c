@@ -31,7 +31,7 @@ static conv_status read_map(const request *job, const conv_tensor *tensor, ptrdi
     snprintf(name, sizeof name, "map %td", index);
     conv_status status = convi_image_read(name, tensor, map);
     if (status == CONV_OK)
-        status = convi_layout_read_output(name, tensor, &map->layout);
+        status = convi_layout_read_output(name, tensor, false, &map->layout);
     if (status != CONV_OK)
         return status;
     if (layout->c != 1 || layout->h != h || layout->w != w)

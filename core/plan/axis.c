@@ -159,6 +159,7 @@ static conv_status read_axis(convi_kind kind, const request *r, convi_axis *axis
         return status;
     switch (kind) {
     case CONVI_CONVOLUTION:
+    case CONVI_RANK:
         return count_windows(r, axis, outputs);
     case CONVI_POOLING:
         return count_pooled(r, axis, pooling_pad_after, outputs);

@@ -56,3 +56,16 @@ conv_status conv_pool_desc_job(const conv_pool_desc *desc, const conv_tensor *in
                ? add_to_job(&p, FLOPS_PER_SAMPLE * (double)convi_element_count(&p.in), job)
                : status;
 }
+
+conv_status conv_rank_desc_job(const conv_rank_desc *desc, const conv_tensor *input,
+                               const conv_tensor *output, conv_job *job)
+{
+    conv_rank_desc known;
+    convi_problem p;
+    conv_status status = convi_rank_desc_read(desc, &known);
+    if (status == CONV_OK)
+        status = convi_rank_read(&known, input, output, &p);
+    return status == CONV_OK
+               ? add_to_job(&p, (double)p.rank.count * (double)convi_element_count(&p.in), job)
+               : status;
+}

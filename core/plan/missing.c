@@ -17,6 +17,7 @@ static bool takes_missing_data(convi_kind kind)
     switch (kind) {
     case CONVI_CONVOLUTION:
     case CONVI_POOLING:
+    case CONVI_RANK:
         return true;
     case CONVI_TRANSPOSED:
         break;

@@ -119,6 +119,29 @@ conv_status conv_plan_create_pool(conv_context *ctx, const conv_pool_desc *desc,
     return status;
 }
 
+conv_status conv_plan_create_rank(conv_context *ctx, const conv_rank_desc *desc,
+                                  const conv_tensor *input, const conv_tensor *output,
+                                  const conv_plan_options *options, conv_plan **plan)
+{
+    conv_plan_options known = CONV_PLAN_OPTIONS_INIT;
+    conv_rank_desc known_desc;
+    convi_problem problem;
+    uint8_t *footprint = NULL;
+    const convi_float_mode mode = convi_float_mode_enter();
+    conv_status status = begin_plan(ctx, options, &known, plan);
+    if (status == CONV_OK)
+        status = convi_rank_desc_read(desc, &known_desc);
+    if (status == CONV_OK)
+        status = convi_rank_read(&known_desc, input, output, &problem);
+    if (status == CONV_OK)
+        status = convi_rank_load_footprint(ctx, &known_desc, &problem, &footprint);
+    if (status == CONV_OK)
+        status = make_plan(ctx, &problem, &known, plan);
+    convi_free(ctx, footprint);
+    convi_float_mode_leave(mode);
+    return status;
+}
+
 void conv_plan_destroy(conv_plan *plan)
 {
     if (!plan)
@@ -142,7 +165,7 @@ static conv_status bind(const conv_plan *plan, const char *name, const conv_tens
                         const convi_layout *planned, convi_address *address)
 {
     convi_layout layout;
-    conv_status status = convi_layout_read(name, tensor, &layout);
+    conv_status status = convi_layout_read_as(name, tensor, planned->d > 0, &layout);
     if (status == CONV_OK)
         status = convi_layout_expect(name, &layout, planned);
     const convi_access access = planned == &plan->out ? CONVI_WRITES : CONVI_READS;

@@ -173,7 +173,8 @@ static conv_status expect_sizes(const char *name, const convi_layout *given,
 conv_status convi_problem_read_output(const conv_tensor *output, convi_problem *problem)
 {
     const convi_layout needed = problem->out;
-    const conv_status status = convi_layout_read_output("the output", output, &problem->out);
+    const conv_status status =
+        convi_layout_read_output("the output", output, needed.d > 0, &problem->out);
     return status == CONV_OK ? expect_sizes("the output", &problem->out, &needed) : status;
 }
 

@@ -20,6 +20,13 @@ conv_status convi_problem_load_weights(const conv_context *ctx, const conv_desc 
 conv_status convi_pooling_read(const conv_pool_desc *desc, const conv_tensor *input,
                                const conv_tensor *output, convi_problem *problem);
 
+/* As the first three, for a rank filter and its footprint. */
+conv_status convi_rank_desc_read(const conv_rank_desc *given, conv_rank_desc *desc);
+conv_status convi_rank_read(const conv_rank_desc *desc, const conv_tensor *input,
+                            const conv_tensor *output, convi_problem *problem);
+conv_status convi_rank_load_footprint(const conv_context *ctx, const conv_rank_desc *desc,
+                                      convi_problem *problem, uint8_t **storage);
+
 /* The first half of either check. It needs only the input, and finds the output's sizes. */
 conv_status convi_convolution_geometry(const conv_desc *desc, const conv_tensor *input,
                                        convi_problem *p);

@@ -10,6 +10,7 @@
 static const char *const KIND_NAMES[CONVI_KINDS] = {
     [CONVI_CONVOLUTION] = "convolution",
     [CONVI_POOLING] = "pooling",
+    [CONVI_RANK] = "rank filters",
     [CONVI_TRANSPOSED] = "transposed convolution",
 };
 

@@ -106,7 +106,7 @@ conv_status conv_copy(conv_context *ctx, const conv_tensor *from, const conv_ten
     if (status == CONV_OK)
         status = convi_layout_read("the source", from, &source.layout);
     if (status == CONV_OK)
-        status = convi_layout_read_output("the destination", to, &target.layout);
+        status = convi_layout_read_output("the destination", to, false, &target.layout);
     if (status == CONV_OK)
         status = convi_tensor_locate(ctx, "the source", CONVI_COPIES, from, &source.at);
     if (status == CONV_OK)

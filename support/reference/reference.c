@@ -55,6 +55,7 @@ double reference_round(conv_type type, double value)
         return round_to_range(value, UINT16_MAX);
     case CONV_F32:
     case CONV_F64:
+    case CONV_I16:
     case CONV_I64:
         break;
     }

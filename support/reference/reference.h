@@ -57,6 +57,8 @@ static inline double reference_sample(conv_type type, const void *at)
         return *(const uint8_t *)at;
     case CONV_U16:
         return *(const uint16_t *)at;
+    case CONV_I16:
+        return *(const int16_t *)at;
     case CONV_I64:
         return (double)*(const int64_t *)at;
     case CONV_F64:

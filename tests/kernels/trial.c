@@ -228,6 +228,7 @@ void put(conv_type type, void *array, ptrdiff_t index, double value)
     case CONV_U16:
         ((uint16_t *)array)[index] = (uint16_t)reference_round(type, value);
         break;
+    case CONV_I16:
     case CONV_I64:
         FAIL("no kernel takes i64");
     }

@@ -35,6 +35,7 @@
 #include <conv/onnx.h>
 #include <conv/plan.h>
 #include <conv/pool.h>
+#include <conv/rank.h>
 #include <conv/status.h>
 #include <conv/stream.h>
 #include <conv/tensor.h>

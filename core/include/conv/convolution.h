@@ -50,6 +50,12 @@ typedef struct conv_window {
     int64_t pad_top, pad_left, pad_bottom, pad_right; /**< 0 unless the padding is explicit. */
 } conv_window;
 
+/** Where windows lie along the depth of a volume. A stride or a dilation of 0 means 1. */
+typedef struct conv_depth_window {
+    int64_t stride, dilation;
+    int64_t pad_front, pad_back; /**< 0 unless the padding is explicit. */
+} conv_depth_window;
+
 /** The weights and the bias are finite values in host memory, of any type and strides. */
 typedef struct conv_desc {
     size_t struct_size;
@@ -82,6 +88,17 @@ typedef struct conv_desc {
     /** Missing data cannot go with a residual or a transposed convolution. */
     conv_missing missing;
     float missing_value;
+    /** If not 0, these replace `border_value` and `missing_value`, which a float may not hold. */
+    double border_value_f64, missing_value_f64;
+    /**
+     * 1 if the tensors are volumes: N, C, D, H, W, of which a lower rank leaves out the first.
+     * `weights` is then [k][c / groups][kd][kh][kw], or [kd][kh][kw] for each channel alike.
+     */
+    int64_t volume;
+    conv_depth_window depth_window;
+    int64_t output_pad_z;
+    /** With `column` and `row`, the third factor of a volume's separable kernel: [kd]. */
+    conv_tensor tube;
 } conv_desc;
 
 /* clang-format off */
@@ -89,7 +106,8 @@ typedef struct conv_desc {
 #define CONV_DESC_INIT                                                                             \
     {sizeof(conv_desc), CONV_TENSOR_INIT, CONV_TENSOR_INIT, CONV_TENSOR_INIT, CONV_TENSOR_INIT,    \
      CONV_TENSOR_INIT, 1, CONV_WINDOW_INIT, CONV_PAD_EXPLICIT, CONV_BORDER_CONSTANT, 0, 0,         \
-     -INFINITY, INFINITY, 0, 0, 0, CONV_MISSING_NONE, 0}
+     -INFINITY, INFINITY, 0, 0, 0, CONV_MISSING_NONE, 0, 0, 0, 0, {0, 0, 0, 0}, 0,                 \
+     CONV_TENSOR_INIT}
 /* clang-format on */
 
 /**

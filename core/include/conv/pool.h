@@ -33,12 +33,21 @@ typedef struct conv_pool_desc {
      */
     conv_missing missing;
     float missing_value;
+    double missing_value_f64; /**< If not 0, it replaces `missing_value`. */
+    /** 1 fills the padding as `border` says, and pools it like the input's own samples. */
+    int has_border;
+    conv_border border;
+    double border_value;
+    int64_t volume; /**< 1 if the tensors are volumes, as in conv_desc. */
+    int64_t depth;  /**< The taps of a volume's window along its depth, or CONV_POOL_GLOBAL. */
+    conv_depth_window depth_window;
 } conv_pool_desc;
 
 /* clang-format off */
 #define CONV_POOL_DESC_INIT                                                                        \
     {sizeof(conv_pool_desc), CONV_POOL_GLOBAL, CONV_POOL_GLOBAL, CONV_WINDOW_INIT,                 \
-     CONV_POOL_AVERAGE, CONV_PAD_EXPLICIT, 0, 0, CONV_MISSING_NONE, 0}
+     CONV_POOL_AVERAGE, CONV_PAD_EXPLICIT, 0, 0, CONV_MISSING_NONE, 0, 0, 0,                       \
+     CONV_BORDER_CONSTANT, 0, 0, 0, {0, 0, 0, 0}}
 /* clang-format on */
 
 /**

@@ -13,7 +13,8 @@ typedef enum conv_type {
     CONV_U8 = 1,
     CONV_U16 = 2,
     CONV_I64 = 3, /**< Only for the shapes and indices of conv/net.h. */
-    CONV_F64 = 5  /**< Only for the stored values of conv/net.h. */
+    CONV_I16 = 4,
+    CONV_F64 = 5 /**< Only for the stored values of conv/net.h. */
 } conv_type;
 
 typedef enum conv_memory {
@@ -50,6 +51,7 @@ static inline int64_t conv_type_size(conv_type type)
     case CONV_U8:
         return 1;
     case CONV_U16:
+    case CONV_I16:
         return 2;
     case CONV_F32:
         return 4;

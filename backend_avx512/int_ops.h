@@ -1,0 +1,22 @@
+/* Integer operations for AVX-512. backend_scalar/int_ops.h has their contracts. */
+#ifndef CONVI_INT_OPS_H
+#define CONVI_INT_OPS_H
+
+#include "backend_avx2/int_ops.h"
+
+INLINE __mmask64 first_bytes(int count)
+{
+    return count < VEC_BYTES ? ((__mmask64)1 << count) - 1 : ~(__mmask64)0;
+}
+
+INLINE u8vec bytes_load_part(const void *from, int count)
+{
+    return (u8vec)_mm512_maskz_loadu_epi8(first_bytes(count), from);
+}
+
+INLINE void bytes_store_part(void *to, u8vec bytes, int count)
+{
+    _mm512_mask_storeu_epi8(to, first_bytes(count), (ivec)bytes);
+}
+
+#endif

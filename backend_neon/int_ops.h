@@ -1,0 +1,45 @@
+/* Integer operations for NEON. backend_scalar/int_ops.h has their contracts. */
+#ifndef CONVI_INT_OPS_H
+#define CONVI_INT_OPS_H
+
+INLINE u8vec u8vec_min(u8vec a, u8vec b)
+{
+    return (u8vec)vminq_u8((uint8x16_t)a, (uint8x16_t)b);
+}
+
+INLINE u8vec u8vec_max(u8vec a, u8vec b)
+{
+    return (u8vec)vmaxq_u8((uint8x16_t)a, (uint8x16_t)b);
+}
+
+INLINE u16vec u16vec_min(u16vec a, u16vec b)
+{
+    return (u16vec)vminq_u16((uint16x8_t)a, (uint16x8_t)b);
+}
+
+INLINE u16vec u16vec_max(u16vec a, u16vec b)
+{
+    return (u16vec)vmaxq_u16((uint16x8_t)a, (uint16x8_t)b);
+}
+
+INLINE i16vec i16vec_min(i16vec a, i16vec b)
+{
+    return (i16vec)vminq_s16((int16x8_t)a, (int16x8_t)b);
+}
+
+INLINE i16vec i16vec_max(i16vec a, i16vec b)
+{
+    return (i16vec)vmaxq_s16((int16x8_t)a, (int16x8_t)b);
+}
+
+INLINE i32vec i32vec_min(i32vec a, i32vec b)
+{
+    return (i32vec)vminq_s32((int32x4_t)a, (int32x4_t)b);
+}
+
+INLINE i32vec i32vec_max(i32vec a, i32vec b)
+{
+    return (i32vec)vmaxq_s32((int32x4_t)a, (int32x4_t)b);
+}
+
+#endif

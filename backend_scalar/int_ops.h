@@ -1,0 +1,48 @@
+/* The operations of kernels/int_vec.h that have no C operator. This file states their contracts. */
+#ifndef CONVI_INT_OPS_H
+#define CONVI_INT_OPS_H
+
+/* Each lane of `mask` is all ones or all zeros. */
+#define BLEND(type, mask, yes, no) (((type)(mask) & (yes)) | (~(type)(mask) & (no)))
+
+INLINE u8vec u8vec_min(u8vec a, u8vec b)
+{
+    return BLEND(u8vec, a < b, a, b);
+}
+
+INLINE u8vec u8vec_max(u8vec a, u8vec b)
+{
+    return BLEND(u8vec, a > b, a, b);
+}
+
+INLINE u16vec u16vec_min(u16vec a, u16vec b)
+{
+    return BLEND(u16vec, a < b, a, b);
+}
+
+INLINE u16vec u16vec_max(u16vec a, u16vec b)
+{
+    return BLEND(u16vec, a > b, a, b);
+}
+
+INLINE i16vec i16vec_min(i16vec a, i16vec b)
+{
+    return BLEND(i16vec, a < b, a, b);
+}
+
+INLINE i16vec i16vec_max(i16vec a, i16vec b)
+{
+    return BLEND(i16vec, a > b, a, b);
+}
+
+INLINE i32vec i32vec_min(i32vec a, i32vec b)
+{
+    return BLEND(i32vec, a < b, a, b);
+}
+
+INLINE i32vec i32vec_max(i32vec a, i32vec b)
+{
+    return BLEND(i32vec, a > b, a, b);
+}
+
+#endif
