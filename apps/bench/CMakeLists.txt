@@ -28,7 +28,9 @@ include(peers/peers.cmake)
 
 target_sources(conv-bench PRIVATE src/job_scene.c src/jobs.c)
 if(TARGET conv_bench_opencv)
-  target_sources(conv_bench_opencv PRIVATE peers/opencv_match.cpp peers/opencv_umat.cpp)
+  target_sources(conv_bench_opencv PRIVATE peers/opencv_everyday.cpp peers/opencv_match.cpp
+                                           peers/opencv_umat.cpp)
+  target_sources(conv-bench PRIVATE src/everyday.c src/everyday_jobs.c)
 endif()
 if(CONV_HAS_APPS AND CONV_BMP_INCLUDE_DIR)
   target_sources(conv-bench PRIVATE src/stb_png.c)

@@ -1,82 +1,140 @@
-/* The calls that pick a back end, plan, run and wait. */
+/* The calls that take a description, and pick a back end, plan, run and wait. */
 #include <conv/filter.h>
 #include <conv/pool.h>
 
+#include "api/backends.h"
+#include "api/plan_cache.h"
+#include "base/arith.h"
+#include "base/error.h"
 #include "plan/problem.h"
+#include "runtime/executor.h"
 
-static conv_status open_for(const conv_job *job, conv_context **ctx)
+typedef enum call_kind { CONVOLUTION, POOLING, RANK } call_kind;
+
+typedef struct call {
+    call_kind kind;
+    const void *desc; /* Of this release's size. */
+    const conv_tensor *input, *residual, *output;
+} call;
+
+static conv_status add_to_job(const call *c, conv_job *job)
 {
-    conv_context_options options = CONV_CONTEXT_OPTIONS_INIT;
-    const conv_status status = conv_backend_choose(job, &options.backend);
-    return status == CONV_OK ? conv_context_create(&options, ctx) : status;
+    switch (c->kind) {
+    case CONVOLUTION:
+        return conv_desc_job(c->desc, c->input, c->output, job);
+    case POOLING:
+        return conv_pool_desc_job(c->desc, c->input, c->output, job);
+    case RANK:
+        return conv_rank_desc_job(c->desc, c->input, c->output, job);
+    }
+    __builtin_unreachable();
 }
 
-/* Waits for the run, if all has gone well so far, and cleans up. */
-static conv_status finish(conv_status status, conv_context *ctx, conv_plan *plan)
+static conv_status create_plan(const call *c, conv_context *ctx, conv_plan **plan)
 {
+    switch (c->kind) {
+    case CONVOLUTION:
+        return conv_plan_create(ctx, c->desc, c->input, c->output, NULL, plan);
+    case POOLING:
+        return conv_plan_create_pool(ctx, c->desc, c->input, c->output, NULL, plan);
+    case RANK:
+        return conv_plan_create_rank(ctx, c->desc, c->input, c->output, NULL, plan);
+    }
+    __builtin_unreachable();
+}
+
+static conv_status find_plan(const call *c, convi_plan_key *key, convi_cached_plan **entry)
+{
+    conv_job job = CONV_JOB_INIT;
+    const char *backend;
+    conv_status status = convi_resolve_threads(0, &job.threads);
     if (status == CONV_OK)
-        status = conv_stream_wait(ctx, NULL);
-    conv_plan_destroy(plan);
-    conv_context_destroy(ctx);
+        status = convi_backend_from_environment(&backend);
+    if (status != CONV_OK)
+        return status;
+
+    const intptr_t settings[] = {c->kind, job.threads, (intptr_t)backend};
+    convi_key_add_layout(key, c->input);
+    convi_key_add_layout(key, c->output);
+    convi_key_add(key, settings, sizeof settings);
+    *entry = convi_plan_cache_take(key);
+    if (*entry)
+        return CONV_OK;
+
+    status = add_to_job(c, &job);
+    if (status == CONV_OK)
+        status = conv_backend_choose(&job, &backend);
+    if (status == CONV_OK)
+        status = convi_plan_cache_open(key, backend, job.threads, entry);
+    return status == CONV_OK ? create_plan(c, (*entry)->ctx, &(*entry)->plan) : status;
+}
+
+/* `key` holds the description so far. */
+static conv_status run(const call *c, convi_plan_key *key)
+{
+    convi_cached_plan *entry = NULL;
+    conv_status status = find_plan(c, key, &entry);
+    if (status == CONV_OK)
+        status = conv_plan_run_residual(entry->plan, c->input, c->residual, c->output, NULL);
+    if (status == CONV_OK)
+        status = conv_stream_wait(entry->ctx, NULL);
+    convi_plan_cache_return(entry);
     return status;
+}
+
+/* Starts a key with a description. Its `tensors`, which are in order, are left to the caller. */
+static void start_key(convi_plan_key *key, const void *desc, size_t size,
+                      const conv_tensor *const *tensors, int count)
+{
+    const char *from = desc;
+    key->size = 0;
+    for (int i = 0; i < count; i++) {
+        convi_key_add(key, from, (size_t)((const char *)tensors[i] - from));
+        from = (const char *)(tensors[i] + 1);
+    }
+    convi_key_add(key, from, (size_t)((const char *)desc + size - from));
 }
 
 conv_status conv_convolve(const conv_desc *desc, const conv_tensor *input,
                           const conv_tensor *output)
 {
-    conv_desc known;
-    conv_job job = CONV_JOB_INIT;
-    conv_context *ctx = NULL;
-    conv_plan *plan = NULL;
-
-    conv_status status = convi_desc_read(desc, &known);
-    if (status == CONV_OK)
-        status = conv_desc_job(&known, input, output, &job);
-    if (status == CONV_OK)
-        status = open_for(&job, &ctx);
-    if (status == CONV_OK)
-        status = conv_plan_create(ctx, &known, input, output, NULL, &plan);
-    if (status == CONV_OK)
-        status = conv_plan_run_residual(
-            plan, input, known.residual.rank != 0 ? &known.residual : NULL, output, NULL);
-    return finish(status, ctx, plan);
+    conv_desc d;
+    const conv_status status = convi_desc_read(desc, &d);
+    if (status != CONV_OK)
+        return status;
+    const conv_tensor *const tensors[] = {&d.weights, &d.column,   &d.row,
+                                          &d.bias,    &d.residual, &d.tube};
+    convi_plan_key key;
+    start_key(&key, &d, sizeof d, tensors, CONVI_COUNT(tensors));
+    for (int i = 0; i < CONVI_COUNT(tensors); i++)
+        (tensors[i] == &d.residual ? convi_key_add_layout : convi_key_add_values)(&key, tensors[i]);
+    return run(&(call){CONVOLUTION, &d, input, d.residual.rank != 0 ? &d.residual : NULL, output},
+               &key);
 }
 
 conv_status conv_pool(const conv_pool_desc *desc, const conv_tensor *input,
                       const conv_tensor *output)
 {
-    conv_job job = CONV_JOB_INIT;
-    conv_context *ctx = NULL;
-    conv_plan *plan = NULL;
-
-    conv_status status = conv_pool_desc_job(desc, input, output, &job);
-    if (status == CONV_OK)
-        status = open_for(&job, &ctx);
-    if (status == CONV_OK)
-        status = conv_plan_create_pool(ctx, desc, input, output, NULL, &plan);
-    if (status == CONV_OK)
-        status = conv_plan_run(plan, input, output, NULL);
-    return finish(status, ctx, plan);
+    conv_pool_desc d = CONV_POOL_DESC_INIT;
+    const conv_status status = desc ? convi_struct_read("conv_pool_desc", desc, &d, sizeof d)
+                                    : convi_fail_null("the description");
+    if (status != CONV_OK)
+        return status;
+    convi_plan_key key;
+    start_key(&key, &d, sizeof d, NULL, 0);
+    return run(&(call){POOLING, &d, input, NULL, output}, &key);
 }
 
-conv_status conv_filter(const float *kernel, int64_t height, int64_t width, conv_border border,
-                        const conv_tensor *input, const conv_tensor *output)
+conv_status conv_rank_filter(const conv_rank_desc *desc, const conv_tensor *input,
+                             const conv_tensor *output)
 {
-    conv_desc desc = CONV_DESC_INIT;
-    desc.weights = conv_tensor_matrix(kernel, height, width);
-    desc.padding = CONV_PAD_SAME;
-    desc.border = border;
-    return conv_convolve(&desc, input, output);
-}
-
-conv_status conv_filter_separable(const float *column, int64_t height, const float *row,
-                                  int64_t width, conv_border border, const conv_tensor *input,
-                                  const conv_tensor *output)
-{
-    conv_desc desc = CONV_DESC_INIT;
-    desc.column = conv_tensor_vector(column, height);
-    desc.row = conv_tensor_vector(row, width);
-    desc.padding = CONV_PAD_SAME;
-    desc.border = border;
-    return conv_convolve(&desc, input, output);
+    conv_rank_desc d;
+    const conv_status status = convi_rank_desc_read(desc, &d);
+    if (status != CONV_OK)
+        return status;
+    const conv_tensor *footprint = &d.footprint;
+    convi_plan_key key;
+    start_key(&key, &d, sizeof d, &footprint, 1);
+    convi_key_add_values(&key, footprint);
+    return run(&(call){RANK, &d, input, NULL, output}, &key);
 }

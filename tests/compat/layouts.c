@@ -175,6 +175,23 @@ static void desc(void)
     DEFAULT(int64_t, output_pad_x, 0);
     DEFAULT(conv_missing, missing, CONV_MISSING_NONE);
     DEFAULT(float, missing_value, 0);
+    DEFAULT(double, border_value_f64, 0);
+    DEFAULT(double, missing_value_f64, 0);
+    DEFAULT(int64_t, volume, 0);
+    FIELD(conv_depth_window, depth_window);
+    DEFAULT(int64_t, output_pad_z, 0);
+    FIELD(conv_tensor, tube);
+}
+
+static void depth_window(void)
+{
+    const conv_desc outer = CONV_DESC_INIT;
+    conv_depth_window s = outer.depth_window;
+    DEFAULT(int64_t, stride, 0);
+    DEFAULT(int64_t, dilation, 0);
+    DEFAULT(int64_t, pad_front, 0);
+    DEFAULT(int64_t, pad_back, 0);
+    NEVER_GROWS;
 }
 
 static void pool_desc(void)
@@ -190,6 +207,32 @@ static void pool_desc(void)
     DEFAULT(int, count_padding, 0);
     DEFAULT(conv_missing, missing, CONV_MISSING_NONE);
     DEFAULT(float, missing_value, 0);
+    DEFAULT(double, missing_value_f64, 0);
+    DEFAULT(int, has_border, 0);
+    DEFAULT(conv_border, border, CONV_BORDER_CONSTANT);
+    DEFAULT(double, border_value, 0);
+    DEFAULT(int64_t, volume, 0);
+    DEFAULT(int64_t, depth, 0);
+    FIELD(conv_depth_window, depth_window);
+}
+
+static void rank_desc(void)
+{
+    conv_rank_desc s = CONV_RANK_DESC_INIT;
+    DEFAULT(size_t, struct_size, sizeof s);
+    DEFAULT(conv_rank, rank, CONV_RANK_MEDIAN);
+    DEFAULT(conv_border, border, CONV_BORDER_REFLECT101);
+    DEFAULT(double, border_value, 0);
+    DEFAULT(int64_t, depth, 1);
+    DEFAULT(int64_t, height, 3);
+    DEFAULT(int64_t, width, 3);
+    FIELD(conv_tensor, footprint);
+    DEFAULT(int64_t, origin_z, 0);
+    DEFAULT(int64_t, origin_y, 0);
+    DEFAULT(int64_t, origin_x, 0);
+    DEFAULT(int, volume, 0);
+    DEFAULT(conv_missing, missing, CONV_MISSING_NONE);
+    DEFAULT(double, missing_value, 0);
 }
 
 static void template(void)
@@ -347,7 +390,9 @@ int main(void)
                                      plan_options,
                                      run_options,
                                      desc,
+                                     depth_window,
                                      pool_desc,
+                                     rank_desc,
                                      template,
                                      matcher_options,
                                      find_options,

@@ -35,7 +35,9 @@ static conv_status call(int which, const conv_tensor *input, const conv_tensor *
 TEST(api_one_call_survives_each_failed_allocation)
 {
     const conv_tensor input = workload_noise(conv_tensor_matrix(NULL, 12, 12), 1);
-    const conv_tensor expected = workload_noise(input, 2), actual = workload_noise(input, 3);
+    const conv_tensor expected = workload_noise(input, 2);
+    /* Its other rank keeps these calls from finding the plan of the expected result. */
+    const conv_tensor actual = workload_noise(conv_tensor_planar(NULL, CONV_F32, 1, 1, 12, 12), 3);
     for (int which = 0; which < 3; which++) {
         REQUIRE_OK(call(which, &input, &expected));
         int faults = 0;

@@ -1,5 +1,6 @@
 /* conv-bench: times conv and its peers side by side. */
 #include "cases.h"
+#include "everyday.h"
 #include "files/failure.h"
 #include "harness.h"
 #include "jobs.h"
@@ -20,6 +21,8 @@ static void print_usage(void)
          "  --workloads=FILE   time this table in place of the built-in one\n"
          "  --algorithm=NAME   force one of conv's algorithms\n"
          "  --survey=BACKEND   time each row briefly, beside its peers and other algorithms\n"
+         "  --everyday=REGEX   time one call beside OpenCV's, on the cases that match\n"
+         "  --seed=N           vary the sizes of those cases' images\n"
          "  --tf32             let conv multiply in TF32\n"
          "  --clips=DIR        take clips.png and clips.template.png from this folder\n"
          "  --yunet=FILE       YuNet's export with free sizes, for its network cases\n"
@@ -42,7 +45,9 @@ static bool read_settings(int argc, char **argv, settings *s)
     static const struct option options[] = {{"workloads", required_argument, NULL, 'w'},
                                             {"algorithm", required_argument, NULL, 'a'},
                                             {"survey", required_argument, NULL, 's'},
-                                            {"tf32", no_argument, NULL, 't'},
+                                            {"everyday", required_argument, NULL, 'e'},
+{"seed", required_argument, NULL, 'r'},
+{"tf32", no_argument, NULL, 't'},
                                             {"clips", required_argument, NULL, 'c'},
                                             {"yunet", required_argument, NULL, 'y'},
                                             {"photo", required_argument, NULL, 'p'},
@@ -55,6 +60,10 @@ static bool read_settings(int argc, char **argv, settings *s)
             s->algorithm = optarg;
         else if (option == 's')
             s->survey = optarg;
+        else if (option == 'e')
+ s->everyday = optarg;
+ else if (option == 'r')
+ s->seed = strtoull(optarg, NULL, 10);
         else if (option == 't')
             s->tf32 = true;
         else if (option == 'c')
@@ -73,6 +82,12 @@ static bool read_settings(int argc, char **argv, settings *s)
 
 static bool run(const settings *s, workload_list *list)
 {
+    if (s->everyday)
+#ifdef BENCH_HAS_OPENCV
+        return everyday_run(s);
+#else
+        return FAIL("--everyday needs OpenCV, which this build lacks");
+#endif
     if (!workloads_read(s->workloads, list))
         return false;
     if (s->survey)
