@@ -65,7 +65,13 @@ opencv_call rank_filter(const everyday_case *c)
     const int side = c->job->side;
     if (c->job->rank == CONV_RANK_MEDIAN)
         return {"medianBlur", [=](auto &in, auto &out) { cv::medianBlur(in, out, side); }};
-    const int operations[] = {-1, cv::MORPH_ERODE, cv::MORPH_DILATE, cv::MORPH_OPEN, cv::MORPH_CLOSE, cv::MORPH_TOPHAT, cv::MORPH_BLACKHAT}; // Indexed by conv_rank.
+    const int operations[] = {-1,
+                              cv::MORPH_ERODE,
+                              cv::MORPH_DILATE,
+                              cv::MORPH_OPEN,
+                              cv::MORPH_CLOSE,
+                              cv::MORPH_TOPHAT,
+                              cv::MORPH_BLACKHAT}; // Indexed by conv_rank.
     const int operation = operations[c->job->rank];
     const cv::Mat footprint = copy_of(side, side, CV_8U, c->footprint);
     return {"morphologyEx",
@@ -94,7 +100,8 @@ calls calls_for(const everyday_case *c)
     case EVERYDAY_BOX:
         return {{"blur", [=](auto &in, auto &out) { cv::blur(in, out, size, {-1, -1}, border); }}};
     case EVERYDAY_HALVE:
-        return {resize("resize by area", cv::INTER_AREA), resize("linear resize", cv::INTER_LINEAR)};
+        return {resize("resize by area", cv::INTER_AREA),
+                resize("linear resize", cv::INTER_LINEAR)};
     case EVERYDAY_RANK:
     case EVERYDAY_RANK_DISK:
         return {rank_filter(c)};

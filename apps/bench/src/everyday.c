@@ -23,7 +23,10 @@ static const struct {
     const char *name;
     conv_type type;
     double max;
-} TYPES[] = {{"u8", CONV_U8, UINT8_MAX}, {"u16", CONV_U16, UINT16_MAX}, {"f32", CONV_F32, 1}, {"f64", CONV_F64, 1}};
+} TYPES[] = {{"u8", CONV_U8, UINT8_MAX},
+             {"u16", CONV_U16, UINT16_MAX},
+             {"f32", CONV_F32, 1},
+             {"f64", CONV_F64, 1}};
 
 static const int CHANNELS[] = {1, 3, 4};
 
@@ -121,7 +124,8 @@ static bool check_row(row *r, void *ours)
     memcpy(ours, output->data, bytes_of(output));
     int ran = 0, agreed = 0;
     for (int i = PEER; i < MAX_TIMED; i++) {
-        r->peers[i - PEER] = opencv_call_create(&r->c, i - PEER, r->peer_names[i - PEER], NAME_BYTES);
+        r->peers[i - PEER] =
+            opencv_call_create(&r->c, i - PEER, r->peer_names[i - PEER], NAME_BYTES);
         memset(output->data, 0, bytes_of(output));
         const double seconds = seconds_each(r, i, 1);
         ran += isfinite(seconds);
@@ -189,7 +193,8 @@ static bool run_row(row *r, uint64_t seed, summary *s)
     c->input.data = allocate_image(&c->input);
     c->output.data = allocate_image(&c->output);
     void *ours = allocate_image(&c->output);
-    bool ok = (c->input.data && c->output.data && ours) || FAIL("there is no memory for the images");
+    bool ok =
+        (c->input.data && c->output.data && ours) || FAIL("there is no memory for the images");
     if (ok)
         fill_image(&c->input, seed);
     ok = ok && conv_ok(everyday_plan(r->ctx, c, r->algorithm, &r->plan)) && check_row(r, ours);
@@ -215,15 +220,20 @@ static int64_t draw_side(int side, uint64_t user_seed, uint64_t *seed)
 }
 
 /* Returns the number of cases that failed. */
-static int run_size(const settings *s, const regex_t *pattern, conv_context *ctx, int size, summary *sum)
+static int run_size(const settings *s, const regex_t *pattern, conv_context *ctx, int size,
+                    summary *sum)
 {
     const int per_job = sizeof TYPES / sizeof *TYPES * sizeof CHANNELS / sizeof *CHANNELS;
     const int channel_counts = sizeof CHANNELS / sizeof *CHANNELS;
     int failures = 0;
     for (int i = 0; everyday_jobs[i / per_job].name; i++) {
         const int type = i % per_job / channel_counts, channels = CHANNELS[i % channel_counts];
-        row r = {.c.job = &everyday_jobs[i / per_job], .max = TYPES[type].max, .ctx = ctx, .algorithm = s->algorithm};
-        snprintf(r.name, sizeof r.name, "%s/%s/c%d/%s", r.c.job->name, TYPES[type].name, channels, SIZES[size].name);
+        row r = {.c.job = &everyday_jobs[i / per_job],
+                 .max = TYPES[type].max,
+                 .ctx = ctx,
+                 .algorithm = s->algorithm};
+        snprintf(r.name, sizeof r.name, "%s/%s/c%d/%s", r.c.job->name, TYPES[type].name, channels,
+                 SIZES[size].name);
         if (regexec(pattern, r.name, 0, NULL, 0) != 0)
             continue;
         uint64_t seed = (s->seed << 32) + (uint64_t)i * 7919;
@@ -255,8 +265,9 @@ bool everyday_run(const settings *s)
         failures += run_size(s, &pattern, ctx, size, &sums[size]);
     for (int size = 0; size < SIZE_COUNT; size++)
         if (sums[size].count > 0)
-            printf("# %s: %d cases, geometric mean %.2f, lowest %.2f (%s)\n", SIZES[size].name, sums[size].count,
-                   exp(sums[size].sum_of_logs / sums[size].count), sums[size].min, sums[size].worst);
+            printf("# %s: %d cases, geometric mean %.2f, lowest %.2f (%s)\n", SIZES[size].name,
+                   sums[size].count, exp(sums[size].sum_of_logs / sums[size].count), sums[size].min,
+                   sums[size].worst);
     conv_context_destroy(ctx);
     regfree(&pattern);
     return failures == 0 || FAIL("conv failed or was wrong in %d cases", failures);

@@ -6,26 +6,26 @@
 #include <string.h>
 
 const everyday_job everyday_jobs[] = {
-    {"sharpen3", EVERYDAY_SHARPEN, 3},
-    {"any5", EVERYDAY_ANY, 5},
-    {"any9", EVERYDAY_ANY, 9},
-    {"any15", EVERYDAY_ANY, 15},
-    {"any31", EVERYDAY_ANY, 31},
-    {"gauss3", EVERYDAY_GAUSSIAN, 3},
-    {"gauss5", EVERYDAY_GAUSSIAN, 5},
-    {"gauss7", EVERYDAY_GAUSSIAN, 7},
-    {"gauss31", EVERYDAY_GAUSSIAN, 31},
-    {"box3", EVERYDAY_BOX, 3},
-    {"box5", EVERYDAY_BOX, 5},
-    {"box15", EVERYDAY_BOX, 15},
-    {"box51", EVERYDAY_BOX, 51},
-    {"sobel", EVERYDAY_SOBEL, 3},
+    {"sharpen3", EVERYDAY_SHARPEN, .side = 3},
+    {"any5", EVERYDAY_ANY, .side = 5},
+    {"any9", EVERYDAY_ANY, .side = 9},
+    {"any15", EVERYDAY_ANY, .side = 15},
+    {"any31", EVERYDAY_ANY, .side = 31},
+    {"gauss3", EVERYDAY_GAUSSIAN, .side = 3},
+    {"gauss5", EVERYDAY_GAUSSIAN, .side = 5},
+    {"gauss7", EVERYDAY_GAUSSIAN, .side = 7},
+    {"gauss31", EVERYDAY_GAUSSIAN, .side = 31},
+    {"box3", EVERYDAY_BOX, .side = 3},
+    {"box5", EVERYDAY_BOX, .side = 5},
+    {"box15", EVERYDAY_BOX, .side = 15},
+    {"box51", EVERYDAY_BOX, .side = 51},
+    {"sobel", EVERYDAY_SOBEL, .side = 3},
     {"dilate3", EVERYDAY_RANK, 3, CONV_RANK_MAX},
     {"dilate15", EVERYDAY_RANK, 15, CONV_RANK_MAX},
-    {"halve", EVERYDAY_HALVE, 2},
-    {"more/blur5", EVERYDAY_BLUR, 5},
-    {"more/blur9", EVERYDAY_BLUR, 9},
-    {"more/blur17", EVERYDAY_BLUR, 17},
+    {"halve", EVERYDAY_HALVE, .side = 2},
+    {"more/blur5", EVERYDAY_BLUR, .side = 5},
+    {"more/blur9", EVERYDAY_BLUR, .side = 9},
+    {"more/blur17", EVERYDAY_BLUR, .side = 17},
     {"more/median3", EVERYDAY_RANK, 3, CONV_RANK_MEDIAN},
     {"more/median5", EVERYDAY_RANK, 5, CONV_RANK_MEDIAN},
     {"more/median7", EVERYDAY_RANK, 7, CONV_RANK_MEDIAN},
@@ -60,7 +60,8 @@ static void make_footprint(everyday_case *c)
 
 void everyday_describe(everyday_case *c, uint64_t *seed)
 {
-    static const float SHARPEN[] = {0, -1, 0, -1, 5, -1, 0, -1, 0}, SOBEL[] = {-1, 0, 1, -2, 0, 2, -1, 0, 1};
+    static const float SHARPEN[] = {0, -1, 0, -1, 5, -1, 0, -1, 0},
+                       SOBEL[] = {-1, 0, 1, -2, 0, 2, -1, 0, 1};
     const int side = c->job->side;
     int64_t *size = c->input.size, shrink = 1;
     conv_type type = c->input.type;
@@ -85,7 +86,8 @@ void everyday_describe(everyday_case *c, uint64_t *seed)
         break;
     case EVERYDAY_HALVE:
         shrink = 2;
-        c->input = conv_tensor_interleaved(NULL, type, 1, size[1], size[2] / 2 * 2, size[3] / 2 * 2);
+        c->input =
+            conv_tensor_interleaved(NULL, type, 1, size[1], size[2] / 2 * 2, size[3] / 2 * 2);
         break;
     case EVERYDAY_RANK:
     case EVERYDAY_RANK_DISK:
@@ -138,7 +140,8 @@ conv_status everyday_call(const everyday_case *c)
     return CONV_ERR_ARGUMENT;
 }
 
-conv_status everyday_plan(conv_context *ctx, const everyday_case *c, const char *algorithm, conv_plan **plan)
+conv_status everyday_plan(conv_context *ctx, const everyday_case *c, const char *algorithm,
+                          conv_plan **plan)
 {
     const int64_t side = c->job->side;
     const conv_pool_desc pool = pooling_of(c);

@@ -12,6 +12,7 @@ void everyday_describe(everyday_case *c, uint64_t *seed);
 
 /* The case as one call, and as a plan. */
 conv_status everyday_call(const everyday_case *c);
-conv_status everyday_plan(conv_context *ctx, const everyday_case *c, const char *algorithm, conv_plan **plan);
+conv_status everyday_plan(conv_context *ctx, const everyday_case *c, const char *algorithm,
+                          conv_plan **plan);
 
 #endif

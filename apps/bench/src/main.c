@@ -46,8 +46,8 @@ static bool read_settings(int argc, char **argv, settings *s)
                                             {"algorithm", required_argument, NULL, 'a'},
                                             {"survey", required_argument, NULL, 's'},
                                             {"everyday", required_argument, NULL, 'e'},
-{"seed", required_argument, NULL, 'r'},
-{"tf32", no_argument, NULL, 't'},
+                                            {"seed", required_argument, NULL, 'r'},
+                                            {"tf32", no_argument, NULL, 't'},
                                             {"clips", required_argument, NULL, 'c'},
                                             {"yunet", required_argument, NULL, 'y'},
                                             {"photo", required_argument, NULL, 'p'},
@@ -61,9 +61,9 @@ static bool read_settings(int argc, char **argv, settings *s)
         else if (option == 's')
             s->survey = optarg;
         else if (option == 'e')
- s->everyday = optarg;
- else if (option == 'r')
- s->seed = strtoull(optarg, NULL, 10);
+            s->everyday = optarg;
+        else if (option == 'r')
+            s->seed = strtoull(optarg, NULL, 10);
         else if (option == 't')
             s->tf32 = true;
         else if (option == 'c')
