@@ -25,6 +25,11 @@ INLINE vec vec_load_u16(const uint16_t *from)
     return _mm256_cvtepi32_ps(_mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i_u *)from)));
 }
 
+INLINE vec vec_load_i16(const int16_t *from)
+{
+    return _mm256_cvtepi32_ps(_mm256_cvtepi16_epi32(_mm_loadu_si128((const __m128i_u *)from)));
+}
+
 /* These move pieces, since a masked move takes dozens of micro-operations on AMD's cores. */
 INLINE vec vec_load_part(const float *from, int count)
 {
@@ -78,6 +83,19 @@ INLINE void vec_store_u16(uint16_t *to, const vec *a, int count)
 {
     const __m256i words =
         _mm256_packus_epi32(_mm256_cvtps_epi32(a[0]), _mm256_cvtps_epi32(a[count - 1]));
+    store_quarters(to, _mm256_permute4x64_epi64(words, _MM_SHUFFLE(3, 1, 2, 0)), 2 * count);
+}
+
+/* NaN would convert to INT32_MIN. */
+INLINE __m256i round_nan_to_zero(vec a)
+{
+    return _mm256_cvtps_epi32(_mm256_and_ps(a, _mm256_cmp_ps(a, a, _CMP_ORD_Q)));
+}
+
+INLINE void vec_store_i16(int16_t *to, const vec *a, int count)
+{
+    const __m256i words =
+        _mm256_packs_epi32(round_nan_to_zero(a[0]), round_nan_to_zero(a[count - 1]));
     store_quarters(to, _mm256_permute4x64_epi64(words, _MM_SHUFFLE(3, 1, 2, 0)), 2 * count);
 }
 

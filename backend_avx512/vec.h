@@ -27,6 +27,11 @@ INLINE vec vec_load_u16(const uint16_t *from)
     return _mm512_cvtepi32_ps(_mm512_cvtepu16_epi32(_mm256_loadu_si256((const __m256i_u *)from)));
 }
 
+INLINE vec vec_load_i16(const int16_t *from)
+{
+    return _mm512_cvtepi32_ps(_mm512_cvtepi16_epi32(_mm256_loadu_si256((const __m256i_u *)from)));
+}
+
 INLINE vec vec_load_part(const float *from, int count)
 {
     return _mm512_maskz_loadu_ps((__mmask16)((1U << count) - 1), from);
@@ -80,6 +85,19 @@ INLINE void vec_store_u16(uint16_t *to, const vec *a, int count)
 {
     const __m512i words =
         _mm512_packus_epi32(_mm512_cvtps_epi32(a[0]), _mm512_cvtps_epi32(a[count - 1]));
+    const __m512i order = _mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7);
+    store_quarters(to, _mm512_permutexvar_epi64(order, words), 2 * count);
+}
+
+INLINE __m512i round_nan_to_zero(vec a)
+{
+    return _mm512_maskz_mov_epi32(_mm512_cmp_ps_mask(a, a, _CMP_ORD_Q), _mm512_cvtps_epi32(a));
+}
+
+INLINE void vec_store_i16(int16_t *to, const vec *a, int count)
+{
+    const __m512i words =
+        _mm512_packs_epi32(round_nan_to_zero(a[0]), round_nan_to_zero(a[count - 1]));
     const __m512i order = _mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7);
     store_quarters(to, _mm512_permutexvar_epi64(order, words), 2 * count);
 }

@@ -20,9 +20,11 @@ __host__ __device__ __forceinline__ void with_samples(conv_type type, void *data
     switch (type) {
     case CONV_U8:
         return body(static_cast<uint8_t *>(data));
+    case CONV_I16:
+        return body(static_cast<int16_t *>(data));
     case CONV_U16:
     case CONV_F32:
-    case CONVI_NOT_SAMPLE_TYPES:
+    case CONVI_TYPES_BEYOND_F32:
         break;
     }
     body(static_cast<uint16_t *>(data));
@@ -53,6 +55,13 @@ __device__ __forceinline__ void store_sample(uint16_t *at, float value)
 {
     uint16_t rounded;
     asm("cvt.rni.u16.f32 %0, %1;" : "=h"(rounded) : "f"(value));
+    *at = rounded;
+}
+
+__device__ __forceinline__ void store_sample(int16_t *at, float value)
+{
+    int16_t rounded;
+    asm("cvt.rni.s16.f32 %0, %1;" : "=h"(rounded) : "f"(value));
     *at = rounded;
 }
 

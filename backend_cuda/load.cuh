@@ -28,6 +28,11 @@ __device__ __forceinline__ uint16_t load_coherent(const uint16_t *at)
     return value;
 }
 
+__device__ __forceinline__ int16_t load_coherent(const int16_t *at)
+{
+    return int16_t(load_coherent(reinterpret_cast<const uint16_t *>(at)));
+}
+
 __device__ __forceinline__ unsigned load_coherent(const unsigned *at)
 {
     unsigned value;

@@ -45,6 +45,11 @@ INLINE vec vec_load_u16(const uint16_t *from)
     return vcvtq_f32_u32(vmovl_u16(vld1_u16(from)));
 }
 
+INLINE vec vec_load_i16(const int16_t *from)
+{
+    return vcvtq_f32_s32(vmovl_s16(vld1_s16(from)));
+}
+
 INLINE void vec_store(float *to, vec a)
 {
     vst1q_f32(to, a);
@@ -100,6 +105,24 @@ INLINE void vec_store_u16(uint16_t *to, const vec *a, int count)
         vst1q_u16(to, vcombine_u16(round_to_words(a[0]), round_to_words(a[1])));
     else
         vst1_u16(to, round_to_words(a[0]));
+}
+
+INLINE int16x4_t round_to_signed_words(vec a)
+{
+#ifdef __aarch64__
+    return vqmovn_s32(vcvtnq_s32_f32(a));
+#else /* Adding 1.5 * 2^23 rounds values of either sign. */
+    const vec shift = vdupq_n_f32(0x1.8p23f);
+    return vqmovn_s32(vcvtq_s32_f32(vsubq_f32(vaddq_f32(a, shift), shift)));
+#endif
+}
+
+INLINE void vec_store_i16(int16_t *to, const vec *a, int count)
+{
+    if (count == 2)
+        vst1q_s16(to, vcombine_s16(round_to_signed_words(a[0]), round_to_signed_words(a[1])));
+    else
+        vst1_s16(to, round_to_signed_words(a[0]));
 }
 
 INLINE vec vec_fma(vec a, vec b, vec c)

@@ -138,7 +138,7 @@ views convi_cl_views(const convi_problem *p)
     }
     if (p->epilogue.has_residual)
         made.residual = view_of(&p->epilogue.residual);
-    made.border_value = p->border_value;
+    made.border_value = (float)p->border_value;
     made.activation = p->epilogue.activation;
     return made;
 }

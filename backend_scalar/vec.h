@@ -34,6 +34,11 @@ INLINE vec vec_load_u16(const uint16_t *from)
     return *from;
 }
 
+INLINE vec vec_load_i16(const int16_t *from)
+{
+    return *from;
+}
+
 INLINE void vec_store(float *to, vec a)
 {
     *to = a;
@@ -77,6 +82,12 @@ INLINE void vec_store_u16(uint16_t *to, const vec *a, int count)
 {
     UNROLLED_FOR (int i = 0; i < count; i++)
         to[i] = (uint16_t)round_within(a[i], UINT16_MAX);
+}
+
+INLINE void vec_store_i16(int16_t *to, const vec *a, int count)
+{
+    UNROLLED_FOR (int i = 0; i < count; i++)
+        to[i] = (int16_t)(round_within(a[i], INT16_MAX) - round_within(-a[i], -INT16_MIN));
 }
 
 /* a * b + c, fused where the instruction set can. */

@@ -230,7 +230,7 @@ fft_args make_args(const convi_problem &problem, const convi_fft_tiling &tiling)
     made.y = make_axis(tiling.y, problem.y, problem.out.h);
     made.x = make_axis(tiling.x, problem.x, problem.out.w);
     made.border = problem.border;
-    made.border_value = problem.border == CONV_BORDER_CONSTANT ? problem.border_value : 0;
+    made.border_value = problem.border == CONV_BORDER_CONSTANT ? float(problem.border_value) : 0;
     made.groups = convi_make_divisor(problem.groups);
     made.channels = int(problem.in.c / problem.groups);
     made.terms = tiling.terms;

@@ -329,7 +329,7 @@ convi_estimate configure(const conv_context *ctx, const convi_problem *given, vo
     if (!pick_kernel(p))
         return convi_decline(
             "it takes 3x3 and 5x5, and up to 9x9 if separable, on pixels of 1, 3 or 4 samples");
-    if ((p.border == CONV_BORDER_CONSTANT && !is_byte(p.border_value)) ||
+    if ((p.border == CONV_BORDER_CONSTANT && !is_byte(float(p.border_value))) ||
         !(p.weights ? can_scale(p.weights, p.y.taps * p.x.taps)
                     : can_scale(p.row, p.x.taps) && can_scale(p.column, p.y.taps)))
         return convi_decline("it needs a border value that is a byte, and weights of at most 2^20");

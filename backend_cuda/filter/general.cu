@@ -63,7 +63,8 @@ __device__ float sum_window(const general_arguments &args, const global_weights 
 #pragma unroll 1
             for (ptrdiff_t c = 0; c < channels;
                  c++, at += problem.in.c_stride, tap += y.taps * x.taps)
-                sum.add(outside ? problem.border_value : load_sample(problem.in.type, args.in, at),
+                sum.add(outside ? float(problem.border_value)
+                                : load_sample(problem.in.type, args.in, at),
                         scale * weights.scalar(tap));
         }
     }
@@ -117,5 +118,5 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, const
 } // namespace
 } // namespace convi
 
-const convi_algorithm convi_cuda_general = {"general", CONVI_TYPES_F32_U8_U16, convi::configure,
+const convi_algorithm convi_cuda_general = {"general", CONVI_TYPES_WITHIN_F32, convi::configure,
                                             convi::prepare, true};

@@ -76,5 +76,5 @@ conv_status prepare(const conv_context *ctx, const convi_problem *p, const void 
 } // namespace
 } // namespace convi::narrow
 
-const convi_algorithm convi_cuda_narrow = {"narrow", CONVI_TYPES_F32_U8_U16,
+const convi_algorithm convi_cuda_narrow = {"narrow", CONVI_TYPES_WITHIN_F32,
                                            convi::narrow::configure, convi::narrow::prepare};

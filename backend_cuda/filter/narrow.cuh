@@ -128,7 +128,7 @@ inline tile_set make_tiles(const convi_problem &p, const narrow_shape &shape)
     return {make_view(p.in, 1),
             make_epilogue(p, 1),
             p.border,
-            p.border_value,
+            float(p.border_value),
             int(p.y.pad),
             int(p.x.pad),
             int(p.x.stride),

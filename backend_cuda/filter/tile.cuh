@@ -35,7 +35,7 @@ inline source make_source(const convi_problem &problem, ptrdiff_t pixel, ptrdiff
             in.w_stride == 1 && column_stride == 1 && in.h_stride * row_stride % VECTOR == 0,
             0,
             problem.border,
-            problem.border_value,
+            float(problem.border_value),
             0,
             0};
 }
@@ -88,23 +88,28 @@ template <class T, int COUNT> struct alignas(sizeof(T) * COUNT) pack {
 template <class T, int COUNT> __device__ __forceinline__ uint2 load_bits(const T *at)
 {
     if constexpr (COUNT == 1)
-        return {load_coherent(at), 0};
+        return {unsigned(load_coherent(at)), 0};
     else if constexpr (sizeof(T) == 1)
         return {load_coherent(reinterpret_cast<const unsigned *>(at)), 0};
     else
         return load_coherent(reinterpret_cast<const uint2 *>(at));
 }
 
-/* Converts to float as (2^23 | bits) - 2^23, since conversion instructions run at 1/8 rate. */
+/*
+ * Converts to float as (2^23 | bits) - 2^23, since conversion instructions run at 1/8 rate.
+ * Flipping the sign bit of a signed sample adds 2^15 to it.
+ */
 template <class T, int COUNT> __device__ __forceinline__ pack<float, COUNT> widen(uint2 bits)
 {
     constexpr unsigned TWO_TO_23 = 0x4B000000;
+    constexpr bool IS_SIGNED = T(-1) < T(1);
+    constexpr float OFFSET = IS_SIGNED ? 0x1p23f + 0x1p15f : 0x1p23f;
     pack<float, COUNT> wide;
 #pragma unroll
     for (int i = 0; i < COUNT; i++) {
-        const unsigned word = i * sizeof(T) < 4 ? bits.x : bits.y;
+        const unsigned word = (i * sizeof(T) < 4 ? bits.x : bits.y) ^ (IS_SIGNED ? 0x80008000 : 0);
         const unsigned bytes = sizeof(T) == 1 ? 0x7440 + i : i % 2 ? 0x7432 : 0x7410;
-        wide.sample[i] = __uint_as_float(__byte_perm(word, TWO_TO_23, bytes)) - 0x1p23f;
+        wide.sample[i] = __uint_as_float(__byte_perm(word, TWO_TO_23, bytes)) - OFFSET;
         asm volatile("" : "+f"(wide.sample[i])); /* Keeps this out of a branch round the store. */
     }
     return wide;

@@ -391,8 +391,8 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, const
 } // namespace convi
 
 const convi_algorithm convi_cuda_gemm_wgmma = {
-    "gemm_wgmma", CONVI_TYPES_F32_U8_U16, convi::configure<convi::WGMMA>, convi::prepare, true};
-const convi_algorithm convi_cuda_gemm_mma = {"gemm_mma", CONVI_TYPES_F32_U8_U16,
+    "gemm_wgmma", CONVI_TYPES_WITHIN_F32, convi::configure<convi::WGMMA>, convi::prepare, true};
+const convi_algorithm convi_cuda_gemm_mma = {"gemm_mma", CONVI_TYPES_WITHIN_F32,
                                              convi::configure<convi::MMA>, convi::prepare, true};
-const convi_algorithm convi_cuda_gemm_fma = {"gemm_fma", CONVI_TYPES_F32_U8_U16,
+const convi_algorithm convi_cuda_gemm_fma = {"gemm_fma", CONVI_TYPES_WITHIN_F32,
                                              convi::configure<convi::FMA>, convi::prepare, true};

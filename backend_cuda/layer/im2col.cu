@@ -203,5 +203,5 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, const
 } // namespace
 } // namespace convi
 
-const convi_algorithm convi_cuda_cublas = {"cublas", CONVI_TYPES_F32_U8_U16, convi::configure,
+const convi_algorithm convi_cuda_cublas = {"cublas", CONVI_TYPES_WITHIN_F32, convi::configure,
                                            convi::prepare, true};

@@ -59,7 +59,7 @@ inline im2col_matrix make_im2col_matrix(const convi_problem &problem)
             convi_make_divisor(problem.out.w),
             convi_make_divisor(problem.out.h),
             int(problem.out.n * problem.out.h * problem.out.w),
-            problem.border_value,
+            float(problem.border_value),
             convi_is_float4_aligned(&problem.in, problem.in.c / problem.groups)};
 }
 

@@ -332,7 +332,7 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, const
          convi_make_divisor(shape.group_vectors), convi_make_divisor(problem->out.w),
          convi_make_divisor(shape.bands), convi_make_divisor(inner),
          convi_make_divisor(shape.vectors / inner), int(shape.channels), int(shape.filters),
-         unsigned(threads), problem->border_value, shape.is_vectorised},
+         unsigned(threads), float(problem->border_value), shape.is_vectorised},
         convi_div_up(threads, THREADS),
         THREADS,
         0};
@@ -354,5 +354,5 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, const
 } // namespace
 } // namespace convi
 
-const convi_algorithm convi_cuda_strips = {"strips", CONVI_TYPES_F32_U8_U16, convi::configure,
+const convi_algorithm convi_cuda_strips = {"strips", CONVI_TYPES_WITHIN_F32, convi::configure,
                                            convi::prepare, true};

@@ -204,5 +204,5 @@ conv_status prepare(const conv_context *ctx, const convi_problem *p, const void 
 } // namespace
 } // namespace convi::pool
 
-const convi_algorithm convi_cuda_pool_blocks = {"pool-blocks", CONVI_TYPES_F32_U8_U16,
+const convi_algorithm convi_cuda_pool_blocks = {"pool-blocks", CONVI_TYPES_WITHIN_F32,
                                                 convi::pool::configure, convi::pool::prepare};

@@ -261,5 +261,5 @@ constexpr auto prepare = prepare_plan<direct_plan>;
 } // namespace
 } // namespace convi::pool
 
-const convi_algorithm convi_cuda_pool_direct = {"pool-direct", CONVI_TYPES_F32_U8_U16,
+const convi_algorithm convi_cuda_pool_direct = {"pool-direct", CONVI_TYPES_WITHIN_F32,
                                                 convi::pool::configure, convi::pool::prepare};

@@ -138,5 +138,5 @@ constexpr auto prepare = prepare_plan<launch_plan<general_arguments>>;
 } // namespace
 } // namespace convi::pool
 
-const convi_algorithm convi_cuda_pool_general = {"pool-general", CONVI_TYPES_F32_U8_U16,
+const convi_algorithm convi_cuda_pool_general = {"pool-general", CONVI_TYPES_WITHIN_F32,
                                                  convi::pool::configure, convi::pool::prepare};

@@ -52,6 +52,14 @@ template <class Reducer> auto choose(conv_type type)
     return kernel;
 }
 
+cudaChannelFormatKind format_kind(conv_type type)
+{
+    const convi_type_traits traits = convi_traits(type);
+    if (!traits.is_integer)
+        return cudaChannelFormatKindFloat;
+    return traits.min < 0 ? cudaChannelFormatKindSigned : cudaChannelFormatKindUnsigned;
+}
+
 /* In samples. A single row has no stride of its own, so it gets one that any GPU accepts. */
 ptrdiff_t texture_width(const convi_layout &in)
 {
@@ -97,9 +105,7 @@ struct texture_plan {
         cudaResourceDesc memory = {};
         memory.resType = cudaResourceTypePitch2D;
         memory.res.pitch2D.devPtr = static_cast<char *>(args.in.data) - args.start_offset * bytes;
-        memory.res.pitch2D.desc = {int(8 * bytes), 0, 0, 0,
-                                   convi_is_integer(in.type) ? cudaChannelFormatKindUnsigned
-                                                             : cudaChannelFormatKindFloat};
+        memory.res.pitch2D.desc = {int(8 * bytes), 0, 0, 0, format_kind(in.type)};
         memory.res.pitch2D.width = args.row_stride;
         memory.res.pitch2D.height = texture_height(in, args.start_offset);
         memory.res.pitch2D.pitchInBytes = args.row_stride * bytes;
@@ -156,5 +162,5 @@ conv_status prepare(const conv_context *ctx, const convi_problem *p, const void 
 } // namespace
 } // namespace convi::pool
 
-const convi_algorithm convi_cuda_pool_texture = {"texture", CONVI_TYPES_F32_U8_U16,
+const convi_algorithm convi_cuda_pool_texture = {"texture", CONVI_TYPES_WITHIN_F32,
                                                  convi::pool::configure, convi::pool::prepare};

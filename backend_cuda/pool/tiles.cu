@@ -157,5 +157,5 @@ constexpr auto prepare = prepare_plan<launch_plan<tiles_arguments>>;
 } // namespace
 } // namespace convi::pool
 
-const convi_algorithm convi_cuda_pool_tiles = {"pool-tiles", CONVI_TYPES_F32_U8_U16,
+const convi_algorithm convi_cuda_pool_tiles = {"pool-tiles", CONVI_TYPES_WITHIN_F32,
                                                convi::pool::configure, convi::pool::prepare};

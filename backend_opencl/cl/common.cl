@@ -84,13 +84,15 @@ INLINE bool is_within(int index, int size)
 
 INLINE int type_bytes(int type)
 {
-    return type == F32 ? 4 : type == U16 ? 2 : 1;
+    return type == F32 ? 4 : type == U8 ? 1 : 2;
 }
 
 INLINE float load(global const uchar *at, int type, ptrdiff_t i)
 {
     if (type == F32)
         return ((global const float *)at)[i];
+    if (type == I16)
+        return ((global const short *)at)[i];
     return type == U8 ? at[i] : ((global const ushort *)at)[i];
 }
 
@@ -100,6 +102,8 @@ INLINE void store(global uchar *at, int type, ptrdiff_t i, float value)
         ((global float *)at)[i] = value;
     else if (type == U8)
         at[i] = convert_uchar_sat_rte(value);
+    else if (type == I16)
+        ((global short *)at)[i] = convert_short_sat_rte(value);
     else
         ((global ushort *)at)[i] = convert_ushort_sat_rte(value);
 }

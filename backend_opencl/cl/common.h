@@ -16,7 +16,7 @@ typedef long long wide __attribute__((aligned(8))); /* As on the device, on i386
 #endif
 
 /* The types that load(), store() and type_bytes() handle. The host sets them by type_code(). */
-enum { F32, U8, U16 };
+enum { F32, U8, U16, I16 };
 
 /* The values of conv_border. */
 enum { CONSTANT, REPLICATE, REFLECT, REFLECT101, WRAP };
@@ -37,7 +37,9 @@ static inline int type_code(conv_type type)
         return U8;
     case CONV_U16:
         return U16;
-    case CONVI_NOT_SAMPLE_TYPES:
+    case CONV_I16:
+        return I16;
+    case CONVI_TYPES_BEYOND_F32:
         break;
     }
     __builtin_unreachable();

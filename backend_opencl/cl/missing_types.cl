@@ -7,6 +7,8 @@ INLINE float4 load_vector(global const uchar *in, int type, wide first)
 {
     if (type == F32)
         return ((global const float4 *)in)[first >> 2];
+    if (type == I16)
+        return convert_float4(((global const short4 *)in)[first >> 2]);
     return type == U8 ? convert_float4(((global const uchar4 *)in)[first >> 2])
                       : convert_float4(((global const ushort4 *)in)[first >> 2]);
 }
@@ -33,6 +35,8 @@ INLINE void store_pixel(global uchar *out, int type, wide first, int samples, co
         ((global float4 *)out)[first >> 2] = vload4(0, from);
     else if (type == U8)
         ((global uchar4 *)out)[first >> 2] = convert_uchar4_sat_rte(vload4(0, from));
+    else if (type == I16)
+        ((global short4 *)out)[first >> 2] = convert_short4_sat_rte(vload4(0, from));
     else
         ((global ushort4 *)out)[first >> 2] = convert_ushort4_sat_rte(vload4(0, from));
 }

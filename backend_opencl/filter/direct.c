@@ -138,4 +138,4 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
     return convi_cl_op_create(ctx, &desc, weights, bytes, op);
 }
 
-const convi_algorithm convi_cl_direct = {"direct", CONVI_TYPES_F32_U8_U16, configure, prepare};
+const convi_algorithm convi_cl_direct = {"direct", CONVI_TYPES_WITHIN_F32, configure, prepare};

@@ -67,7 +67,7 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, cons
     return convi_cl_op_create(ctx, &desc, weights, bytes, op);
 }
 
-const convi_algorithm convi_cl_general = {"general", CONVI_TYPES_F32_U8_U16, configure, prepare,
+const convi_algorithm convi_cl_general = {"general", CONVI_TYPES_WITHIN_F32, configure, prepare,
                                           true};
-const convi_algorithm convi_cl_pool_general = {"pool-general", CONVI_TYPES_F32_U8_U16, configure,
+const convi_algorithm convi_cl_pool_general = {"pool-general", CONVI_TYPES_WITHIN_F32, configure,
                                                prepare};

@@ -1,7 +1,7 @@
 /*
- * Errors are in units of 2^-24 * M * S. Each addition errs by at most 2^-24 of its partial sum. On
- * a flat image those errors can all have one sign, so a sum of n terms drifts by n times its mean
- * partial sum. On other images they add up like a random walk.
+ * Errors are in units of u * M * S, where u is 2^-24 in f32 and 2^-53 in f64. Each addition errs by
+ * at most u of its partial sum. On a flat image those errors can all have one sign, so a sum of n
+ * terms drifts by n times its mean partial sum. On other images they add up like a random walk.
  */
 #include "backend/accuracy.h"
 
@@ -10,20 +10,21 @@
 /* With longer sides, an average of nearly equal samples could miss the L2 bound of 2e-5. */
 enum { MAX_PLAIN_SIDE = 512 };
 
-static const double UNIT = 0x1p-24;
+static const double UNIT = 0x1p-24, UNIT_F64 = 0x1p-53;
 /* For the products, the bias, an average's division and the like. */
 static const double OTHER_ROUNDINGS = 3;
 
 static double largest_sample(const convi_problem *p)
 {
-    const convi_type_traits traits = convi_traits(p->in.type);
-    const double largest = fmax(traits.max, -traits.min);
-    return p->border == CONV_BORDER_CONSTANT ? fmax(largest, fabsf(p->border_value)) : largest;
+    const double largest = convi_largest_magnitude(p->in.type);
+    return p->border == CONV_BORDER_CONSTANT ? fmax(largest, fabs(p->border_value)) : largest;
 }
 
 /* The error that the sums may have. */
 static double tolerance(const convi_problem *p)
 {
+    if (convi_is_f64(p))
+        return 1e-12 / UNIT_F64 - OTHER_ROUNDINGS;
     const double gain = convi_has_weights(p) ? fmax(p->sums.gain, UNIT) : 1;
     const double relative = p->needs_compensation ? CONVI_COMPENSATED_RUN * UNIT
                             : !convi_is_integer(p->out.type)
@@ -40,15 +41,17 @@ static double sum_error(double terms, double mean_partial_sum)
 }
 
 /* The mean partial sum is the larger of that in the given order, and that in a random order. */
-static convi_filter_measures measure_weights(const float *weights, ptrdiff_t count)
+static convi_filter_measures measure_weights(const convi_problem *p, const void *weights,
+                                             ptrdiff_t count)
 {
     convi_filter_measures m = {0};
     double partial_sums = 0;
     for (ptrdiff_t i = 0; i < count; i++) {
-        m.sum += weights[i];
-        m.gain += fabsf(weights[i]);
-        m.has_negative |= weights[i] < 0;
-        m.has_positive |= weights[i] > 0;
+        const double weight = convi_real(p, weights, i);
+        m.sum += weight;
+        m.gain += fabs(weight);
+        m.has_negative |= weight < 0;
+        m.has_positive |= weight > 0;
         partial_sums += fabs(m.sum);
     }
     const double mean = fmax(partial_sums / (double)count, fabs(m.sum) / 2);
@@ -59,9 +62,10 @@ static convi_filter_measures measure_weights(const float *weights, ptrdiff_t cou
 convi_filter_measures convi_measure_filter(const convi_problem *p, ptrdiff_t k)
 {
     if (p->weights)
-        return measure_weights(p->weights + k * p->filter_stride, (ptrdiff_t)convi_filter_taps(p));
-    const convi_filter_measures y = measure_weights(p->column, p->y.taps);
-    const convi_filter_measures x = measure_weights(p->row, p->x.taps);
+        return measure_weights(p, convi_real_address(p, p->any_weights, k * p->filter_stride),
+                               (ptrdiff_t)convi_filter_taps(p));
+    const convi_filter_measures y = measure_weights(p, p->any_column, p->y.taps);
+    const convi_filter_measures x = measure_weights(p, p->any_row, p->x.taps);
     return (convi_filter_measures){
         y.sum * x.sum, y.gain * x.gain, fmax(y.mean_partial_sum, x.mean_partial_sum),
         (y.has_negative && x.has_positive) || (y.has_positive && x.has_negative),
@@ -126,28 +130,28 @@ static float scale_for(const convi_problem *p, double gain)
                                         : ldexpf(1, -(int)convi_clamp(exponent, 0, MAX_EXPONENT));
 }
 
-float convi_overflow_scale(const convi_problem *p, const float *weights, ptrdiff_t count)
+float convi_overflow_scale(const convi_problem *p, const void *weights, ptrdiff_t count)
 {
-    return scale_for(p, measure_weights(weights, count).gain);
+    return scale_for(p, measure_weights(p, weights, count).gain);
 }
 
 float convi_filter_scale(const convi_problem *p)
 {
     return p->weights ? scale_for(p, measure_filters(p).gain)
-                      : convi_overflow_scale(p, p->column, p->y.taps) *
-                            convi_overflow_scale(p, p->row, p->x.taps);
+                      : convi_overflow_scale(p, p->any_column, p->y.taps) *
+                            convi_overflow_scale(p, p->any_row, p->x.taps);
 }
 
 bool convi_never_overflows(const convi_problem *p)
 {
-    return p->in.type == CONV_F32 && measure_filters(p).gain <= CONVI_SATURATION &&
-           measure_weights(p->epilogue.bias, p->out.c).gain == 0;
+    return p->in.type == p->compute_type && measure_filters(p).gain <= CONVI_SATURATION &&
+           measure_weights(p, p->epilogue.any_bias, p->out.c).gain == 0;
 }
 
 bool convi_is_blur(const convi_problem *p)
 {
     enum { MAX_CHANNELS = 4 };
     return p->kind == CONVI_CONVOLUTION && p->in.c / p->groups <= MAX_CHANNELS &&
-           p->out.type == CONV_F32 && !p->epilogue.has_residual && convi_never_overflows(p) &&
-           measure_filters(p).gain > 0.999;
+           p->out.type == p->compute_type && !p->epilogue.has_residual &&
+           convi_never_overflows(p) && measure_filters(p).gain > 0.999;
 }

@@ -37,23 +37,23 @@ bool convi_blocked_sum_suffices(const convi_problem *problem, ptrdiff_t run);
 bool convi_separable_sums_suffice(const convi_problem *problem);
 
 /*
- * A power of two for `count` weights, so that no sum of their products with f32 samples can
- * overflow. It is 1 for integer samples.
+ * A power of two for `count` of the problem's reals, so that no sum of their products with samples
+ * can overflow. It is 1 for integer samples.
  */
-float convi_overflow_scale(const convi_problem *problem, const float *weights, ptrdiff_t count);
+float convi_overflow_scale(const convi_problem *problem, const void *weights, ptrdiff_t count);
 
 /* The same for all the problem's filters. */
 float convi_filter_scale(const convi_problem *problem);
 
 /*
- * Whether no output can be larger than the largest sample, but for rounding: the samples are f32, S
- * is at most CONVI_SATURATION, and there is no bias. Finite samples then give finite outputs.
+ * Whether no output can be larger than the largest sample, but for rounding: the samples are reals,
+ * S is at most CONVI_SATURATION, and there is no bias. Finite samples then give finite outputs.
  */
 bool convi_never_overflows(const convi_problem *problem);
 
 /*
- * Whether that holds for filters of up to 4 channels, with f32 outputs and no residual, and S is
- * about 1. On a fill of -FLT_MAX, rounding alone can then make a plain sum overflow.
+ * Whether that holds for filters of up to 4 channels, with reals as outputs and no residual, and S
+ * is about 1. On a fill of -FLT_MAX, rounding alone can then make a plain sum overflow.
  */
 bool convi_is_blur(const convi_problem *problem);
 

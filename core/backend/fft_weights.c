@@ -36,9 +36,9 @@ bool convi_fft_filters_fit_f32(const convi_filter_norm *norms, ptrdiff_t count)
 
 bool convi_fft_needs_no_check(const convi_problem *problem, convi_filter_norm strictest)
 {
-    const float largest = (float)convi_traits(problem->in.type).max;
+    const float largest = (float)convi_largest_magnitude(problem->in.type);
     const bool has_small_border =
-        problem->border != CONV_BORDER_CONSTANT || fabsf(problem->border_value) <= largest;
+        problem->border != CONV_BORDER_CONSTANT || fabs(problem->border_value) <= largest;
     return convi_is_integer(problem->in.type) && has_small_border &&
            convi_limits_of(strictest, CONVI_FFT_ERROR_F32, largest).window_code == 0;
 }

@@ -6,7 +6,7 @@ bool convi_channels_alike(const convi_problem *p)
 {
     return !convi_has_weights(p) ||
            (p->groups == p->in.c && p->groups == p->out.c && p->filter_stride == 0 &&
-            convi_repeats(p->epilogue.bias, p->out.c, 1));
+            convi_reals_repeat(p, p->epilogue.any_bias, p->out.c, 1));
 }
 
 static convi_pool_axis make_axis(const convi_problem *p, convi_axis axis, ptrdiff_t size,

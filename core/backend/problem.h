@@ -8,6 +8,8 @@
 
 #include <conv/rank.h>
 
+#include <string.h>
+
 /* Code tests for the kinds that it handles, and never takes one for the absence of another. */
 typedef enum convi_kind {
     /* Output i reads inputs i * stride - pad + tap * dilation: a cross-correlation. */
@@ -28,7 +30,10 @@ typedef struct convi_axis {
 /* What follows the sum: output = convert(activation(sum + bias + residual)), to the output's type.
  */
 typedef struct convi_epilogue {
-    const float *bias; /* [out.c]; zeros if the caller gave none. NULL for a pooling. */
+    union {
+        const float *bias; /* [out.c]; zeros if the caller gave none. NULL for a pooling. */
+        const void *any_bias;
+    };
     bool has_residual;
     convi_layout residual;
     convi_activation activation;
@@ -64,8 +69,8 @@ typedef struct convi_rank {
  * problems. */
 typedef struct convi_missing {
     convi_missing_method method;
-    float value;  /* Marks a missing input, as NaN does. */
-    float marker; /* Marks a missing output. */
+    double value;  /* Marks a missing input, as NaN does. */
+    double marker; /* Marks a missing output. */
     /*
      * An output is missing if its anchor is: the sample at this offset within its window.
      * In an ordinary filter this is a hint: outputs with -0 in the middle of their window are
@@ -81,15 +86,22 @@ typedef struct convi_sum_measures {
     double mean_partial_sum; /* The mean magnitude of the weights' running sum, divided by gain. */
 } convi_sum_measures;
 
-/* The arrays are host memory that lasts only while algorithms are chosen and prepared. */
+/*
+ * The arrays are host memory that lasts only while algorithms are chosen and prepared. The weights
+ * and the bias are "reals": values of the `compute_type`. Code for f32 alone reads them as floats.
+ * Code for both types takes the members named `any_...`, and uses convi_real() and its like.
+ */
 typedef struct convi_problem {
     convi_kind kind;
+    /* CONV_F64 if any of the caller's images is, and otherwise CONV_F32. A lowered problem keeps
+     * it. */
+    conv_type compute_type;
     convi_layout in, out;
     convi_axis y, x;
     convi_axis z; /* For a rank filter, and for volumes, which core lowers for the other kinds. */
     ptrdiff_t groups; /* For a pooling, the number of channels. */
     conv_border border;
-    float border_value;
+    double border_value; /* The `compute_type` holds it exactly. */
     convi_epilogue epilogue;
     convi_missing missing;
     /* An algorithm that can trade speed for memory does so to stay within this. */
@@ -106,16 +118,71 @@ typedef struct convi_problem {
      * The rest is only for the kinds with weights, which are already flipped if the caller asked.
      * Filter k is [in.c / groups][y.taps][x.taps] at weights + k * filter_stride.
      */
-    const float *weights;
+    union {
+        const float *weights;
+        const void *any_weights;
+    };
     ptrdiff_t filter_stride; /* 0 if all the filters are the same. */
     /* Set in place of `weights` for a separable filter; then groups == in.c == out.c. */
-    const float *column, *row;
+    union {
+        const float *column;
+        const void *any_column;
+    };
+    union {
+        const float *row;
+        const void *any_row;
+    };
     conv_precision precision;
     convi_sum_measures sums; /* Set by convi_op_create(), for backend/accuracy.h. */
     bool needs_compensation; /* It is one pass of a problem that plain f32 sums would not serve. */
     bool excludes_layers;    /* Its partial sums must not overflow, as a layer algorithm's may. */
     bool is_blur; /* As convi_is_blur(), in a plan: finite samples must give finite outputs. */
 } convi_problem;
+
+static inline bool convi_is_f64(const convi_problem *problem)
+{
+    return problem->compute_type == CONV_F64;
+}
+
+static inline ptrdiff_t convi_real_bytes(const convi_problem *problem)
+{
+    return convi_is_f64(problem) ? sizeof(double) : sizeof(float);
+}
+
+/* The address of reals[index]. */
+static inline const void *convi_real_address(const convi_problem *problem, const void *reals,
+                                             ptrdiff_t index)
+{
+    return (const char *)reals + index * convi_real_bytes(problem);
+}
+
+static inline double convi_real(const convi_problem *problem, const void *reals, ptrdiff_t index)
+{
+    return convi_is_f64(problem) ? ((const double *)reals)[index] : ((const float *)reals)[index];
+}
+
+/* Rounds a value to the `compute_type`. */
+static inline double convi_round_real(const convi_problem *problem, double value)
+{
+    return convi_is_f64(problem) ? value : (float)value;
+}
+
+static inline void convi_set_real(const convi_problem *problem, void *reals, ptrdiff_t index,
+                                  double value)
+{
+    if (convi_is_f64(problem))
+        ((double *)reals)[index] = value;
+    else
+        ((float *)reals)[index] = (float)value;
+}
+
+/* Whether an array of reals repeats with this period. */
+static inline bool convi_reals_repeat(const convi_problem *problem, const void *reals,
+                                      ptrdiff_t count, ptrdiff_t period)
+{
+    return memcmp(reals, convi_real_address(problem, reals, period),
+                  (count - period) * convi_real_bytes(problem)) == 0;
+}
 
 /* Whether each channel is filtered or pooled on its own, and all in the same way. */
 bool convi_channels_alike(const convi_problem *problem);
@@ -189,6 +256,16 @@ static inline bool convi_has_activation(const convi_problem *problem)
 }
 
 /* A weight of filter `k`, separable or not; `c` counts within the group. */
+static inline double convi_weight_f64(const convi_problem *p, ptrdiff_t k, ptrdiff_t c, ptrdiff_t y,
+                                      ptrdiff_t x)
+{
+    if (!p->weights)
+        return convi_real(p, p->any_column, y) * convi_real(p, p->any_row, x);
+    return convi_real(p, p->any_weights,
+                      k * p->filter_stride + (c * p->y.taps + y) * p->x.taps + x);
+}
+
+/* The same, for a problem that is computed in f32. */
 static inline float convi_weight(const convi_problem *problem, ptrdiff_t k, ptrdiff_t c,
                                  ptrdiff_t y, ptrdiff_t x)
 {

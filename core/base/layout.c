@@ -95,7 +95,7 @@ conv_status convi_layout_read_as(const char *name, const conv_tensor *tensor, bo
     if (status != CONV_OK)
         return status;
     if (!convi_set_has_type(CONVI_SAMPLE_TYPES, tensor->type))
-        return convi_fail(CONV_ERR_ARGUMENT, "%s is %s; it must be f32, u8 or u16", name,
+        return convi_fail(CONV_ERR_ARGUMENT, "%s is %s; it must be f32, f64, u8, u16 or i16", name,
                           convi_traits(tensor->type).name);
     *layout = is_volume ? convi_volume_of(tensor) : convi_layout_of(tensor);
     return CONV_OK;

@@ -82,13 +82,14 @@ conv_status convi_cpu_prepare(const conv_context *ctx, const convi_problem *prob
 
 conv_status convi_cpu_keep_weights(convi_cpu_op *op, convi_problem *p)
 {
+    const size_t bytes = convi_real_bytes(p);
     if (p->weights) {
         const ptrdiff_t count = convi_weight_planes(p) * p->y.taps * p->x.taps;
-        p->weights = convi_zone_copy(&op->zone, p->weights, count, sizeof(float));
+        p->any_weights = convi_zone_copy(&op->zone, p->any_weights, count, bytes);
     } else {
-        p->column = convi_zone_copy(&op->zone, p->column, p->y.taps, sizeof(float));
-        p->row = convi_zone_copy(&op->zone, p->row, p->x.taps, sizeof(float));
+        p->any_column = convi_zone_copy(&op->zone, p->any_column, p->y.taps, bytes);
+        p->any_row = convi_zone_copy(&op->zone, p->any_row, p->x.taps, bytes);
     }
-    p->epilogue.bias = convi_zone_copy(&op->zone, p->epilogue.bias, p->out.c, sizeof(float));
+    p->epilogue.any_bias = convi_zone_copy(&op->zone, p->epilogue.any_bias, p->out.c, bytes);
     return op->zone.status;
 }

@@ -19,8 +19,8 @@ typedef struct convi_row_reader {
 static inline convi_row_reader convi_input_reader(const convi_kernels *kernels,
                                                   const convi_problem *p)
 {
-    return (convi_row_reader){kernels->line, p->in.type,     p->in.w, p->in.w_stride, 1,
-                              p->border,     p->border_value};
+    return (convi_row_reader){
+        kernels->line, p->in.type, p->in.w, p->in.w_stride, 1, p->border, (float)p->border_value};
 }
 
 /* Returns input row `y`, which may lie in the border, or NULL for a row of a constant border. */

@@ -81,7 +81,7 @@ static convi_missing_args args_of(const convi_problem *p, const convi_missing_jo
                                 .out_type = p->out.type,
                                 .border = p->border,
                                 .has_anchor = p->missing.has_anchor,
-                                .border_value = p->border_value};
+                                .border_value = (float)p->border_value};
 }
 
 /* Whether a fused kernel can compute the problem within the error bounds, given a tile for it. */

@@ -80,7 +80,7 @@ INLINE vec vec_saturate(conv_type type, vec value)
                : value;
 }
 
-/* Calls function(type, ...) with `type` as a constant, so that it is specialised for each type. */
+/* Calls function(type, ...) with `type`, one of CONVI_TYPES_WITHIN_F32, as a constant. */
 #define DISPATCH_TYPE(type, function, ...)                                                         \
     do {                                                                                           \
         switch (type) {                                                                            \
@@ -93,7 +93,10 @@ INLINE vec vec_saturate(conv_type type, vec value)
         case CONV_U16:                                                                             \
             function(CONV_U16, __VA_ARGS__);                                                       \
             break;                                                                                 \
-        case CONVI_NOT_SAMPLE_TYPES:                                                               \
+        case CONV_I16:                                                                             \
+            function(CONV_I16, __VA_ARGS__);                                                       \
+            break;                                                                                 \
+        case CONVI_TYPES_BEYOND_F32:                                                               \
             __builtin_unreachable();                                                               \
         }                                                                                          \
     } while (0)
@@ -108,7 +111,9 @@ INLINE vec load_samples(conv_type type, const char *from)
         return vec_load_u8((const uint8_t *)from);
     case CONV_U16:
         return vec_load_u16((const uint16_t *)from);
-    case CONVI_NOT_SAMPLE_TYPES:
+    case CONV_I16:
+        return vec_load_i16((const int16_t *)from);
+    case CONVI_TYPES_BEYOND_F32:
         break;
     }
     __builtin_unreachable();
@@ -130,7 +135,11 @@ INLINE void store_vectors(conv_type type, void *to, const vec *values, int count
         UNROLLED_FOR (int i = 0; i < count; i += 2)
             vec_store_u16((uint16_t *)to + i * LANES, values + i, count - i < 2 ? count - i : 2);
         return;
-    case CONVI_NOT_SAMPLE_TYPES:
+    case CONV_I16:
+        UNROLLED_FOR (int i = 0; i < count; i += 2)
+            vec_store_i16((int16_t *)to + i * LANES, values + i, count - i < 2 ? count - i : 2);
+        return;
+    case CONVI_TYPES_BEYOND_F32:
         break;
     }
     __builtin_unreachable();

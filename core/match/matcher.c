@@ -181,6 +181,9 @@ conv_status convi_image_read(const char *name, const conv_tensor *tensor, convi_
     const conv_status status = convi_layout_read(name, tensor, &image->layout);
     if (status != CONV_OK)
         return status;
+    if (!convi_set_has_type(CONVI_TYPES_WITHIN_F32, layout->type))
+        return convi_fail(CONV_ERR_ARGUMENT, "%s is %s; matching takes f32, u8, u16 or i16", name,
+                          convi_traits(layout->type).name);
     if (layout->n != 1)
         return convi_fail(CONV_ERR_ARGUMENT, "%s is a batch of %td images; it must be one", name,
                           layout->n);

@@ -41,7 +41,7 @@ static conv_status check_kind(conv_missing missing, const convi_problem *p)
     return CONV_OK;
 }
 
-conv_status convi_missing_read(conv_missing missing, float value, convi_problem *p)
+conv_status convi_missing_read(conv_missing missing, double value, convi_problem *p)
 {
     if (missing == CONV_MISSING_NONE)
         return CONV_OK;
@@ -52,7 +52,9 @@ conv_status convi_missing_read(conv_missing missing, float value, convi_problem 
         .method = is_alpha                  ? CONVI_MISSING_ALPHA
                   : convi_is_max_pooling(p) ? CONVI_MISSING_MAXIMUM
                                             : CONVI_MISSING_MEAN,
-        .value = is_alpha || missing == CONV_MISSING_NAN ? NAN : value,
+        .value = is_alpha || missing == CONV_MISSING_NAN ? NAN
+                 : p->in.type == CONV_F64                ? value
+                                                         : (float)value,
         .marker = missing == CONV_MISSING_VALUE ? value : NAN,
         .has_anchor = !is_alpha && (convi_has_weights(p) || (keeps_height && keeps_width)),
         .anchor_y = anchor_of(&p->y, keeps_height),
@@ -128,7 +130,7 @@ static convi_missing_rule make_rule(const convi_problem *p)
     const convi_type_traits in = convi_traits(p->in.type), out = convi_traits(p->out.type);
     const float max_alpha = in.is_integer ? (float)in.max : UINT8_MAX;
     convi_missing_rule rule = {.method = m->method,
-                               .centre = isnan(m->value) ? 0 : m->value,
+                               .centre = isnan(m->value) ? 0 : (float)m->value,
                                .radius = isnan(m->value) ? -1 : 0,
                                .fill = m->method == CONVI_MISSING_PROPAGATE ? NAN
                                        : m->method == CONVI_MISSING_MAXIMUM ? -INFINITY
@@ -142,10 +144,10 @@ static convi_missing_rule make_rule(const convi_problem *p)
                                .pivot = -INFINITY,
                                .below = -INFINITY,
                                .above = -INFINITY,
-                               .marker = m->marker};
+                               .marker = (float)m->marker};
     avoid_marker(p->out.type, &rule);
     if (out.is_integer) /* Vectors are converted to integers without a range check. */
-        rule.marker = (float)fmin(fmax(rule.marker, out.min), out.max);
+        rule.marker = (float)convi_round_to(p->out.type, rule.marker);
     return rule;
 }
 
@@ -227,7 +229,7 @@ conv_status convi_missing_lower(const convi_problem *p, convi_missing_tile tile,
         .y = counted_axis(p, convi_pool_y(p)),
         .x = counted_axis(p, convi_pool_x(p)),
         .border = p->border,
-        .border_value = p->border_value,
+        .border_value = (float)p->border_value,
         .missing = p->missing,
         .binned_rows = tile.binned_rows};
     if (is_mostly_border(job))

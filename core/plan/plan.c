@@ -32,7 +32,7 @@ static conv_status create_simplified_op(const conv_context *ctx, const convi_pro
                                         const char *algorithm, convi_op **op)
 {
     convi_problem simple = *problem;
-    float *weights;
+    void *weights;
     conv_status status = convi_problem_simplify(ctx, &simple, &weights);
     if (status == CONV_OK)
         status = create_op(ctx, &simple, algorithm, op);
@@ -85,7 +85,7 @@ conv_status conv_plan_create(conv_context *ctx, const conv_desc *desc, const con
     conv_plan_options known = CONV_PLAN_OPTIONS_INIT;
     conv_desc known_desc;
     convi_problem problem;
-    float *weights = NULL;
+    void *weights = NULL;
     const convi_float_mode mode = convi_float_mode_enter();
     conv_status status = begin_plan(ctx, options, &known, plan);
     if (status == CONV_OK)

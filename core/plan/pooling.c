@@ -30,7 +30,9 @@ conv_status convi_pooling_geometry(const conv_pool_desc *given, const conv_tenso
         desc.width == CONV_POOL_GLOBAL ? p->in.w : desc.width, .ceil_mode = desc.ceil_mode};
     if (status == CONV_OK)
         status = convi_axes_read(&window, p);
-    return status == CONV_OK ? convi_missing_read(desc.missing, desc.missing_value, p) : status;
+    const double missing =
+        desc.missing_value_f64 != 0 ? desc.missing_value_f64 : desc.missing_value;
+    return status == CONV_OK ? convi_missing_read(desc.missing, missing, p) : status;
 }
 
 conv_status convi_pooling_read(const conv_pool_desc *desc, const conv_tensor *input,

@@ -93,6 +93,11 @@ static conv_status check_bias(const conv_tensor *bias, ptrdiff_t filters)
     return status;
 }
 
+static double border_value_of(const conv_desc *desc)
+{
+    return desc->border_value_f64 != 0 ? desc->border_value_f64 : desc->border_value;
+}
+
 static conv_status check_settings(const conv_desc *desc)
 {
     if ((unsigned)desc->border > CONV_BORDER_WRAP)
@@ -106,7 +111,7 @@ static conv_status check_settings(const conv_desc *desc)
                           ", but the convolution is not transposed",
                           desc->output_pad_y, desc->output_pad_x);
     if (desc->transposed && (desc->padding == CONV_PAD_SAME ||
-                             desc->border != CONV_BORDER_CONSTANT || desc->border_value != 0))
+                             desc->border != CONV_BORDER_CONSTANT || border_value_of(desc) != 0))
         return convi_fail(
             CONV_ERR_ARGUMENT,
             "a transposed convolution needs explicit padding and a constant border of 0");
@@ -132,7 +137,6 @@ conv_status convi_convolution_geometry(const conv_desc *desc, const conv_tensor 
 {
     *p = (convi_problem){.kind = desc->transposed ? CONVI_TRANSPOSED : CONVI_CONVOLUTION,
                          .border = desc->border,
-                         .border_value = desc->border_value,
                          .epilogue.activation = {desc->clamp_min, desc->clamp_max},
                          .workspace_limit = SIZE_MAX};
     convi_layout kernel = {0};
@@ -175,6 +179,8 @@ conv_status convi_problem_read_output(const conv_tensor *output, convi_problem *
     const convi_layout needed = problem->out;
     const conv_status status =
         convi_layout_read_output("the output", output, needed.d > 0, &problem->out);
+    if (problem->in.type == CONV_F64 || problem->out.type == CONV_F64)
+        problem->compute_type = CONV_F64;
     return status == CONV_OK ? expect_sizes("the output", &problem->out, &needed) : status;
 }
 
@@ -208,8 +214,14 @@ conv_status convi_problem_read(const conv_desc *desc, const conv_tensor *input,
         status = convi_layout_read("the residual", &desc->residual, &problem->epilogue.residual);
     if (status == CONV_OK && problem->epilogue.has_residual)
         status = expect_sizes("the residual", &problem->epilogue.residual, &problem->out);
-    return status == CONV_OK ? convi_missing_read(desc->missing, desc->missing_value, problem)
-                             : status;
+    if (status != CONV_OK)
+        return status;
+    if (problem->epilogue.has_residual && problem->epilogue.residual.type == CONV_F64)
+        problem->compute_type = CONV_F64;
+    problem->border_value = convi_round_real(problem, border_value_of(desc));
+    return convi_missing_read(
+        desc->missing, desc->missing_value_f64 != 0 ? desc->missing_value_f64 : desc->missing_value,
+        problem);
 }
 
 conv_status conv_desc_output_size(const conv_desc *desc, const conv_tensor *input, int64_t size[4])

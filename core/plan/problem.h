@@ -15,7 +15,7 @@ conv_status convi_problem_read(const conv_desc *desc, const conv_tensor *input,
 
 /* Packs the weights and the bias into `*storage`, which the caller frees with convi_free(). */
 conv_status convi_problem_load_weights(const conv_context *ctx, const conv_desc *desc,
-                                       convi_problem *problem, float **storage);
+                                       convi_problem *problem, void **storage);
 
 conv_status convi_pooling_read(const conv_pool_desc *desc, const conv_tensor *input,
                                const conv_tensor *output, convi_problem *problem);
@@ -50,7 +50,7 @@ conv_status convi_problem_read_output(const conv_tensor *output, convi_problem *
 conv_status convi_problem_output_size(const convi_problem *problem, int64_t size[4]);
 
 /* Sets `problem->missing` from a description's fields, once the sizes and axes are known. */
-conv_status convi_missing_read(conv_missing missing, float value, convi_problem *problem);
+conv_status convi_missing_read(conv_missing missing, double value, convi_problem *problem);
 
 /* Chooses `problem->missing.method` by the signs of the weights, once those are loaded. */
 conv_status convi_missing_choose_method(convi_problem *problem);

@@ -23,7 +23,7 @@ conv_status convi_rank_read(const conv_rank_desc *desc, const conv_tensor *input
 {
     *p = (convi_problem){.kind = CONVI_RANK,
                          .border = desc->border,
-                         .border_value = (float)desc->border_value,
+                         .border_value = desc->border_value,
                          .rank = {.operation = desc->rank, .border_value = desc->border_value},
                          .epilogue.activation = convi_no_activation(),
                          .workspace_limit = SIZE_MAX};

@@ -12,8 +12,7 @@
  *
  * New weights lie in `*storage`, which the caller frees with convi_free().
  */
-conv_status convi_problem_simplify(const conv_context *ctx, convi_problem *problem,
-                                   float **storage);
+conv_status convi_problem_simplify(const conv_context *ctx, convi_problem *problem, void **storage);
 
 /*
  * As convi_op_create(), for a transposed convolution, which it makes of the device's ordinary ones.

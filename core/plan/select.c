@@ -68,6 +68,7 @@ static bool takes_types(const convi_algorithm *algorithm, const convi_problem *p
 {
     const convi_type_set types = algorithm->types;
     return convi_set_has_type(types, p->in.type) && convi_set_has_type(types, p->out.type) &&
+           (!convi_is_f64(p) || convi_set_has_type(types, CONV_F64)) &&
            (!p->epilogue.has_residual || convi_set_has_type(types, p->epilogue.residual.type));
 }
 
@@ -79,9 +80,12 @@ static const char *needed_types(convi_type_set types)
     case CONVI_TYPES_U8:
         return "it needs u8 tensors";
     case CONVI_TYPES_F32_U8_U16:
+        return "it needs f32, u8 or u16 tensors";
+    case CONVI_TYPES_WITHIN_F32:
+    case CONVI_SAMPLE_TYPES:
         break;
     }
-    return "it needs f32, u8 or u16 tensors";
+    return "it takes no f64 tensors";
 }
 
 static convi_estimate configure_row(const void *argument, int row, void *config)
@@ -128,6 +132,8 @@ conv_status convi_op_create(const conv_context *ctx, const convi_problem *proble
     *op = NULL;
     if (problem->kind == CONVI_TRANSPOSED)
         return convi_transposed_create(ctx, problem, algorithm, op);
+    if (problem->missing.method != CONVI_MISSING_NONE && convi_is_f64(problem))
+        return convi_fail(CONV_ERR_UNSUPPORTED, "missing data cannot be f64");
     if (problem->missing.method != CONVI_MISSING_NONE)
         return ctx->device->missing(ctx, problem, algorithm, op);
 

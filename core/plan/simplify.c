@@ -6,8 +6,6 @@
 #include "base/arith.h"
 #include "runtime/staged_op.h"
 
-#include <float.h>
-
 enum {
     MIN_SAVING = 1 << 16, /* Multiply-adds. Saving fewer does not repay a copy of the weights. */
     MIN_TRANSPOSED_HEIGHT = 256,
@@ -93,9 +91,9 @@ static tap_range sources_of(const axis_fold *fold, ptrdiff_t tap)
                        tap == taps - 1 && !fold->drops ? fold->given_taps : own + 1, 1};
 }
 
-/* Folds one plane of weights, and maybe transposes it. False if a sum is too large for a float. */
-static bool fold_plane(const float *from, const axis_fold *y, const axis_fold *x, bool transposes,
-                       float *to)
+/* Folds one plane of weights, and maybe transposes it. False if a sum is too large for a real. */
+static bool fold_plane(const convi_problem *p, const void *from, const axis_fold *y,
+                       const axis_fold *x, bool transposes, void *to)
 {
     for (ptrdiff_t i = 0; i < y->axis.taps; i++)
         for (ptrdiff_t j = 0; j < x->axis.taps; j++) {
@@ -103,33 +101,34 @@ static bool fold_plane(const float *from, const axis_fold *y, const axis_fold *x
             double sum = 0;
             for (ptrdiff_t row = rows.begin; row < rows.end; row += rows.stride)
                 for (ptrdiff_t at = columns.begin; at < columns.end; at += columns.stride)
-                    sum += from[row * x->given_taps + at];
-            if (fabs(sum) > FLT_MAX)
+                    sum += convi_real(p, from, row * x->given_taps + at);
+            if (!isfinite(convi_round_real(p, sum)))
                 return false;
-            to[transposes ? j * y->axis.taps + i : i * x->axis.taps + j] = (float)sum;
+            convi_set_real(p, to, transposes ? j * y->axis.taps + i : i * x->axis.taps + j, sum);
         }
     return true;
 }
 
 /* Points `p` at weights in `to`, for the folded axes. On failure it is left as it was. */
 static bool fold_weights(convi_problem *p, const axis_fold *y, const axis_fold *x, bool transposes,
-                         float *to)
+                         char *to)
 {
-    const ptrdiff_t taps = y->axis.taps * x->axis.taps;
+    const ptrdiff_t taps = y->axis.taps * x->axis.taps, bytes = convi_real_bytes(p);
     if (p->weights) {
         for (ptrdiff_t i = 0; i < convi_weight_planes(p); i++)
-            if (!fold_plane(p->weights + i * p->y.taps * p->x.taps, y, x, transposes,
-                            to + i * taps))
+            if (!fold_plane(p, convi_real_address(p, p->any_weights, i * p->y.taps * p->x.taps), y,
+                            x, transposes, to + i * taps * bytes))
                 return false;
-        p->weights = to;
+        p->any_weights = to;
         p->filter_stride = p->filter_stride ? p->in.c / p->groups * taps : 0;
     } else {
         const axis_fold one = {.axis.taps = 1, .given_taps = 1};
-        float *row = to + y->axis.taps;
-        if (!fold_plane(p->column, y, &one, false, to) || !fold_plane(p->row, &one, x, false, row))
+        char *row = to + y->axis.taps * bytes;
+        if (!fold_plane(p, p->any_column, y, &one, false, to) ||
+            !fold_plane(p, p->any_row, &one, x, false, row))
             return false;
-        p->column = transposes ? row : to;
-        p->row = transposes ? to : row;
+        p->any_column = transposes ? row : to;
+        p->any_row = transposes ? to : row;
     }
     p->missing.anchor_y += y->axis.pad - p->y.pad;
     p->missing.anchor_x += x->axis.pad - p->x.pad;
@@ -196,10 +195,10 @@ static bool should_transpose(const conv_context *ctx, const convi_problem *p)
     if (p->out.w == 1)
         return !is_gpu || is_faster_transposed(ctx, p, 1);
     /* The factor by which strided rows exceed their estimate, as measured for 3x3 on Zen 5. */
-    return is_faster_transposed(ctx, p, p->in.type == CONV_F32 ? 1.5 : 2.5);
+    return is_faster_transposed(ctx, p, p->in.type == p->compute_type ? 1.5 : 2.5);
 }
 
-conv_status convi_problem_simplify(const conv_context *ctx, convi_problem *p, float **storage)
+conv_status convi_problem_simplify(const conv_context *ctx, convi_problem *p, void **storage)
 {
     const bool transposes = should_transpose(ctx, p);
     *storage = NULL;
@@ -215,7 +214,7 @@ conv_status convi_problem_simplify(const conv_context *ctx, convi_problem *p, fl
         *storage = convi_allocate(ctx,
                                   p->weights ? convi_weight_planes(p) * y.axis.taps * x.axis.taps
                                              : y.axis.taps + x.axis.taps,
-                                  sizeof(float));
+                                  convi_real_bytes(p));
         if (!*storage)
             return CONV_ERR_MEMORY;
         if (!fold_weights(p, &y, &x, transposes, *storage))

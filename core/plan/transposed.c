@@ -35,7 +35,7 @@ typedef struct builder {
     transposed_op *self;
     const convi_problem *whole;
     const char *algorithm;
-    float *weights; /* Room for those of any phase. */
+    void *weights; /* Room for those of any phase. */
     ptrdiff_t max_taps;
 } builder;
 
@@ -85,34 +85,40 @@ static ptrdiff_t slice_output(convi_layout *layout, const phase *y, const phase 
     return offset;
 }
 
-static float *pick_taps(const float *from, const phase *f, float *to)
+/* Copies a phase's taps out of one row of reals. Returns the end of the copy. */
+static char *pick_taps(const convi_problem *p, const void *from, const phase *f, char *to)
 {
     for (ptrdiff_t i = 0; i < f->axis.taps; i++)
-        *to++ = from[f->last_tap - i * f->tap_stride];
-    return to;
+        convi_set_real(p, to, i, convi_real(p, from, f->last_tap - i * f->tap_stride));
+    return to + f->axis.taps * convi_real_bytes(p);
 }
 
-static void pick_weights(const convi_problem *whole, const phase *y, const phase *x, float *to,
+static void pick_weights(const convi_problem *whole, const phase *y, const phase *x, char *to,
                          convi_problem *p)
 {
     if (!whole->weights) {
-        p->column = to;
-        p->row = to + y->axis.taps;
-        pick_taps(whole->row, x, pick_taps(whole->column, y, to));
+        char *row = pick_taps(p, whole->any_column, y, to);
+        pick_taps(p, whole->any_row, x, row);
+        p->any_column = to;
+        p->any_row = row;
         return;
     }
-    p->weights = to;
+    p->any_weights = to;
     p->filter_stride = whole->filter_stride ? p->in.c / p->groups * y->axis.taps * x->axis.taps : 0;
     for (ptrdiff_t plane = 0; plane < convi_weight_planes(whole); plane++)
         for (ptrdiff_t i = 0; i < y->axis.taps; i++) {
             const ptrdiff_t row = plane * whole->y.taps + y->last_tap - i * y->tap_stride;
-            to = pick_taps(whole->weights + row * whole->x.taps, x, to);
+            to =
+                pick_taps(p, convi_real_address(p, whole->any_weights, row * whole->x.taps), x, to);
         }
 }
 
 static conv_status add_phase(builder *b, phase y, phase x)
 {
-    static const float zero = 0;
+    static const union {
+        float f32;
+        double f64;
+    } zero = {.f64 = 0};
     const bool has_taps = y.inputs > 0 && x.inputs > 0;
     convi_problem p = *b->whole;
     if (has_taps) {
@@ -122,7 +128,7 @@ static conv_status add_phase(builder *b, phase y, phase x)
         x = without_taps(x);
         slice_axis(&p.in.c, &p.in.c_stride, 1, 1);
         p.groups = 1;
-        p.weights = &zero;
+        p.any_weights = &zero;
         p.filter_stride = 0;
         p.column = p.row = NULL;
     }
@@ -209,7 +215,8 @@ conv_status convi_transposed_create(const conv_context *ctx, const convi_problem
         return CONV_ERR_MEMORY;
     *self = (transposed_op){.op = {.run = run, .destroy = destroy}, .ctx = ctx};
 
-    builder b = {self, problem, algorithm, convi_allocate(ctx, weights, sizeof(float)), -1};
+    builder b = {self, problem, algorithm, convi_allocate(ctx, weights, convi_real_bytes(problem)),
+                 -1};
     const conv_status status = b.weights ? add_phases(&b, y_phases, x_phases) : CONV_ERR_MEMORY;
     convi_free(ctx, b.weights);
     if (status == CONV_OK)

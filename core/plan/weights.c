@@ -1,4 +1,4 @@
-/* Copies the caller's weights and bias into packed floats, in cross-correlation's order. */
+/* Copies the caller's weights and bias into packed reals, in cross-correlation's order. */
 #include "backend/context.h"
 #include "base/arith.h"
 #include "base/error.h"
@@ -12,8 +12,8 @@ static ptrdiff_t transposed_plane(const convi_layout *weights, ptrdiff_t groups,
 }
 
 /* `transposed_groups` is 0 unless these are the 4-D weights of a transposed convolution. */
-static conv_status pack(const char *name, const conv_tensor *tensor, bool flip,
-                        ptrdiff_t transposed_groups, float *packed)
+static conv_status pack(const convi_problem *p, const char *name, const conv_tensor *tensor,
+                        bool flip, ptrdiff_t transposed_groups, void *packed)
 {
     const convi_layout l = convi_layout_of(tensor);
     convi_address address;
@@ -23,18 +23,17 @@ static conv_status pack(const char *name, const conv_tensor *tensor, bool flip,
 
     const ptrdiff_t taps = l.h * l.w, x_bytes = convi_byte_offset(&l, 0, 0, 0, 1);
     for (ptrdiff_t plane = 0, n = 0, c = 0; n < l.n; plane++) {
-        float *to =
-            packed +
+        const ptrdiff_t first =
             taps * (transposed_groups ? transposed_plane(&l, transposed_groups, plane) : plane);
         for (ptrdiff_t y = 0; y < l.h; y++) {
             const char *row = convi_pointer(address) + convi_byte_offset(&l, n, c, y, 0);
             for (ptrdiff_t x = 0, tap = y * l.w; x < l.w; x++, tap++) {
-                const float value = convi_sample(l.type, row + x * x_bytes);
-                if (!isfinite(value))
-                    return convi_fail(CONV_ERR_ARGUMENT,
-                                      "element %td of %s is %g; it must be finite",
-                                      plane * taps + tap, name, value);
-                to[flip ? taps - 1 - tap : tap] = value;
+                const double value = convi_sample_f64(l.type, row + x * x_bytes);
+                if (!isfinite(convi_round_real(p, value)))
+                    return convi_fail(
+                        CONV_ERR_ARGUMENT, "element %td of %s is %g; it must be finite%s",
+                        plane * taps + tap, name, value, isfinite(value) ? " in f32" : "");
+                convi_set_real(p, packed, first + (flip ? taps - 1 - tap : tap), value);
             }
         }
         if (++c == l.c) /* Dividing would take most of the time of a 1x1 layer's plan. */
@@ -44,33 +43,35 @@ static conv_status pack(const char *name, const conv_tensor *tensor, bool flip,
 }
 
 conv_status convi_problem_load_weights(const conv_context *ctx, const conv_desc *desc,
-                                       convi_problem *problem, float **storage)
+                                       convi_problem *problem, void **storage)
 {
     const int64_t rank = desc->weights.rank;
     const ptrdiff_t filter =
         rank == 0 ? problem->y.taps + problem->x.taps : (ptrdiff_t)convi_filter_taps(problem);
     const ptrdiff_t count = rank == 4 ? problem->out.c * filter : filter;
-    float *packed = *storage = convi_allocate_zeroed(ctx, count + problem->out.c, sizeof(float));
+    const ptrdiff_t bytes = convi_real_bytes(problem);
+    char *packed = *storage = convi_allocate_zeroed(ctx, count + problem->out.c, bytes);
     if (!packed)
         return CONV_ERR_MEMORY;
 
     conv_status status;
     if (rank == 0) {
-        problem->column = packed;
-        problem->row = packed + problem->y.taps;
-        status = pack("the column", &desc->column, desc->flip, 0, packed);
+        problem->any_column = packed;
+        problem->any_row = packed + problem->y.taps * bytes;
+        status = pack(problem, "the column", &desc->column, desc->flip, 0, packed);
         if (status == CONV_OK)
-            status = pack("the row", &desc->row, desc->flip, 0, packed + problem->y.taps);
+            status = pack(problem, "the row", &desc->row, desc->flip, 0,
+                          packed + problem->y.taps * bytes);
     } else {
-        status = pack("the weights tensor", &desc->weights, desc->flip,
+        status = pack(problem, "the weights tensor", &desc->weights, desc->flip,
                       desc->transposed && rank == 4 ? problem->groups : 0, packed);
-        problem->weights = packed;
+        problem->any_weights = packed;
         problem->filter_stride =
-            status == CONV_OK && convi_repeats(packed, count, filter) ? 0 : filter;
+            status == CONV_OK && convi_reals_repeat(problem, packed, count, filter) ? 0 : filter;
     }
-    float *bias = packed + count;
-    problem->epilogue.bias = bias;
+    void *bias = packed + count * bytes;
+    problem->epilogue.any_bias = bias;
     if (status == CONV_OK && desc->bias.rank != 0)
-        status = pack("the bias", &desc->bias, false, 0, bias);
+        status = pack(problem, "the bias", &desc->bias, false, 0, bias);
     return status == CONV_OK ? convi_missing_choose_method(problem) : status;
 }

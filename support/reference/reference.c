@@ -34,28 +34,29 @@ double reference_load(const conv_tensor *tensor, int64_t n, int64_t c, int64_t y
     return reference_sample(tensor->type, reference_address(tensor, n, c, y, x));
 }
 
-/* Half to even, saturated to [0, max]. NaN becomes 0. */
-static double round_to_range(double value, double max)
+/* Half to even, saturated to [min, max]. NaN becomes 0. */
+static double round_to_range(double value, double min, double max)
 {
-    if (!(value > 0))
+    if (isnan(value))
         return 0;
-    if (value >= max)
-        return max;
-    const int below = (int)value;
+    if (value <= min || value >= max)
+        return value <= min ? min : max;
+    const int below = (int)value - (value < (int)value);
     const double rest = value - below;
-    return below + (rest > 0.5 || (rest == 0.5 && below % 2 == 1));
+    return below + (rest > 0.5 || (rest == 0.5 && below % 2 != 0));
 }
 
 double reference_round(conv_type type, double value)
 {
     switch (type) {
     case CONV_U8:
-        return round_to_range(value, UINT8_MAX);
+        return round_to_range(value, 0, UINT8_MAX);
     case CONV_U16:
-        return round_to_range(value, UINT16_MAX);
+        return round_to_range(value, 0, UINT16_MAX);
+    case CONV_I16:
+        return round_to_range(value, INT16_MIN, INT16_MAX);
     case CONV_F32:
     case CONV_F64:
-    case CONV_I16:
     case CONV_I64:
         break;
     }
@@ -135,10 +136,11 @@ static void read_line(const conv_desc *desc, const conv_tensor *image, int64_t n
                       int64_t y, int64_t x, int64_t count, double *line)
 {
     const int64_t row = border_index(desc->border, y, image->size[2]);
+    const double constant =
+        desc->border_value_f64 != 0 ? desc->border_value_f64 : desc->border_value;
     for (int64_t i = 0; i < count; i++) {
         const int64_t column = border_index(desc->border, x + i, image->size[3]);
-        line[i] =
-            row < 0 || column < 0 ? desc->border_value : reference_load(image, n, c, row, column);
+        line[i] = row < 0 || column < 0 ? constant : reference_load(image, n, c, row, column);
     }
 }
 

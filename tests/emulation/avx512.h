@@ -16,6 +16,9 @@
 #define _mm512_cvtepu16_epi32(a)                                                                   \
     JOIN(_mm256_cvtepu16_epi32(_mm256_castsi256_si128(a)),                                         \
          _mm256_cvtepu16_epi32(_mm256_extracti128_si256(a, 1)))
+#define _mm512_cvtepi16_epi32(a)                                                                   \
+    JOIN(_mm256_cvtepi16_epi32(_mm256_castsi256_si128(a)),                                         \
+         _mm256_cvtepi16_epi32(_mm256_extracti128_si256(a, 1)))
 #define _mm512_cvtps_pd(a)                                                                         \
     ((__m512d)JOIN(_mm256_cvtps_pd(_mm256_castps256_ps128(a)),                                     \
                    _mm256_cvtps_pd(_mm256_extractf128_ps(a, 1))))

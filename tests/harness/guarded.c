@@ -97,6 +97,10 @@ static void store(void *element, conv_type type, double value)
         *(uint8_t *)element = (uint8_t)reference_round(type, value);
     else if (type == CONV_U16)
         *(uint16_t *)element = (uint16_t)reference_round(type, value);
+    else if (type == CONV_I16)
+        *(int16_t *)element = (int16_t)reference_round(type, value);
+    else if (type == CONV_F64)
+        *(double *)element = value;
     else
         *(float *)element = (float)value;
 }

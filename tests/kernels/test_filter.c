@@ -12,7 +12,7 @@ static void check_line_conversions(void)
     CALL(line->load)(type, samples(type, reach), stride, count, output(CONV_F32, count));
     CALL(line->store)(any_floats(count), count, type, output(type, reach), stride);
 
-    const conv_type integer = chance(50) ? CONV_U8 : CONV_U16;
+    const conv_type integer = chance(40) ? CONV_U8 : chance(50) ? CONV_U16 : CONV_I16;
     const void *from = samples(integer, 4 * count);
     CALL(line->shuffle)(integer, from, count, output(integer, 4 * count));
     CALL(line->unshuffle)(integer, from, count, output(integer, 4 * count));

@@ -113,7 +113,7 @@ conv_type any_sample_type(void)
     conv_type type;
     do
         type = (conv_type)draw(0, 15);
-    while (!convi_set_has_type(CONVI_SAMPLE_TYPES, type));
+    while (!convi_set_has_type(CONVI_TYPES_WITHIN_F32, type));
     return type;
 }
 
@@ -229,6 +229,8 @@ void put(conv_type type, void *array, ptrdiff_t index, double value)
         ((uint16_t *)array)[index] = (uint16_t)reference_round(type, value);
         break;
     case CONV_I16:
+        ((int16_t *)array)[index] = (int16_t)reference_round(type, value);
+        break;
     case CONV_I64:
         FAIL("no kernel takes i64");
     }

@@ -5,7 +5,8 @@
 
 static conv_type any_type(rng *random)
 {
-    return (conv_type)random_int(random, CONV_F32, CONV_U16);
+    static const conv_type types[] = {CONV_F32, CONV_U8, CONV_U16, CONV_I16};
+    return types[random_int(random, 0, 3)];
 }
 
 /* A number from 1 to `usual`, or one time in four from 1 to `rare`. */

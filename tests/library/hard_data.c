@@ -25,7 +25,7 @@ static double draw_special(rng *random, conv_type type)
     static const double VALUES[] = {0,    0,     1,       300,      -9999, 65535,    1e8,
                                     1e12, -1e20, 9.97e36, -FLT_MAX, NAN,   INFINITY, -INFINITY};
     if (type != CONV_F32)
-        return random_chance(random, 60) ? full_scale(type) : 0;
+        return random_chance(random, 60) ? full_scale(type) : lowest_value(type);
     return VALUES[random_int(random, 0, COUNT_OF(VALUES) - 1)];
 }
 

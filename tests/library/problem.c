@@ -78,10 +78,11 @@ problem problem_create(rng *random, problem_shape shape, const conv_desc *settin
     create_weights(&p, random, &shape);
 
     int64_t size[4] = {shape.batch, shape.channels, shape.height, shape.width};
-    const bool all_float = shape.in_type == CONV_F32 && shape.out_type == CONV_F32;
+    const bool is_signed = lowest_value(shape.out_type) < 0 || shape.in_type == CONV_I16;
     p.input = layout_create(random, shape.in_type, size, shape.in_layout);
     if (!shape.unfilled)
-        tensor_fill(&p.input.view, random, all_float ? -1 : 0, full_scale(shape.in_type));
+        tensor_fill(&p.input.view, random, is_signed ? lowest_value(shape.in_type) : 0,
+                    full_scale(shape.in_type));
 
     reference_output_size(&p.desc, &p.input.view, size);
     REQUIRE(size[2] > 0 && size[3] > 0);
@@ -112,7 +113,7 @@ static void fill_residual(problem *p, rng *random)
 {
     const double amplitude = fmax(full_scale(p->output.view.type) / 4, 2);
     p->desc.residual = p->residual.view;
-    tensor_fill(&p->desc.residual, random, p->desc.residual.type == CONV_F32 ? -amplitude : 0,
+    tensor_fill(&p->desc.residual, random, lowest_value(p->desc.residual.type) < 0 ? -amplitude : 0,
                 fmin(amplitude, p->desc.residual.type == CONV_U8 ? UINT8_MAX : amplitude));
 }
 
@@ -166,7 +167,7 @@ typedef struct text {
 
 static void describe_tensor(text *out, const char *name, const conv_tensor *tensor)
 {
-    static const char *const types[] = {"f32", "u8", "u16"};
+    static const char *const types[] = {"f32", "u8", "u16", "i64", "i16", "f64"};
     if (!tensor->rank)
         return;
     APPEND(out, "\n    %-8s %s at %" PRId64 ", size:stride", name, types[tensor->type],

@@ -3,6 +3,7 @@
 #define CONV_TESTS_PROBLEM_H
 
 #include "layouts.h"
+#include "reference.h"
 
 #include <conv/pool.h>
 
@@ -51,10 +52,21 @@ int64_t problem_taps(const problem *p);
 /* Passes the whole problem, and then `remark`, to test_note(). */
 void problem_note(const problem *p, const char *remark);
 
+static inline bool is_float_type(conv_type type)
+{
+    return type == CONV_F32 || type == CONV_F64;
+}
+
 /* The largest value that the tests put in an image of this type. */
 static inline double full_scale(conv_type type)
 {
-    return type == CONV_U8 ? UINT8_MAX : type == CONV_U16 ? UINT16_MAX : 1;
+    return is_float_type(type) ? 1 : reference_round(type, INFINITY);
+}
+
+/* The smallest value, for images that may be negative. */
+static inline double lowest_value(conv_type type)
+{
+    return is_float_type(type) ? -1 : reference_round(type, -INFINITY);
 }
 
 #endif

@@ -390,9 +390,9 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
 
 conv_context *mock_gpu_create(size_t strip_bytes)
 {
-    static const convi_algorithm convolution = {"mock", CONVI_SAMPLE_TYPES, configure, prepare,
+    static const convi_algorithm convolution = {"mock", CONVI_TYPES_WITHIN_F32, configure, prepare,
                                                 false},
-                                 pooling = {"pool-mock", CONVI_SAMPLE_TYPES, configure, prepare,
+                                 pooling = {"pool-mock", CONVI_TYPES_WITHIN_F32, configure, prepare,
                                             false};
     static const convi_algorithm *const convolutions[] = {&convolution, NULL};
     static const convi_algorithm *const poolings[] = {&pooling, NULL};

@@ -140,4 +140,4 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
                                  : convi_decline("its tiles and spectra would be too large");
 }
 
-const convi_algorithm convi_cpu_fft = {"fft", CONVI_TYPES_F32_U8_U16, configure, convi_cpu_prepare};
+const convi_algorithm convi_cpu_fft = {"fft", CONVI_TYPES_WITHIN_F32, configure, convi_cpu_prepare};

@@ -204,7 +204,7 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
     return convi_takes(op->seconds);
 }
 
-const convi_algorithm convi_cpu_batched = {"batched", CONVI_TYPES_F32_U8_U16, configure,
+const convi_algorithm convi_cpu_batched = {"batched", CONVI_TYPES_WITHIN_F32, configure,
                                            convi_cpu_prepare};
-const convi_algorithm convi_cpu_pool_batched = {"pool-batched", CONVI_TYPES_F32_U8_U16, configure,
+const convi_algorithm convi_cpu_pool_batched = {"pool-batched", CONVI_TYPES_WITHIN_F32, configure,
                                                 convi_cpu_prepare};

@@ -84,5 +84,5 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
         &op->base, p, (convi_work){convi_cpu_seconds(ctx->kernels, multiply_adds), pieces, 1});
 }
 
-const convi_algorithm convi_cpu_general = {"general", CONVI_SAMPLE_TYPES, configure,
+const convi_algorithm convi_cpu_general = {"general", CONVI_TYPES_WITHIN_F32, configure,
                                            convi_cpu_prepare};

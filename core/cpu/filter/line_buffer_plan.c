@@ -381,7 +381,7 @@ static void set_up_stores(convi_line_buffer_op *op)
     const double gain =
         convi_l1_norm(pass->weights, p->groups * op->group_blocks * op->block_weights) *
         (op->separable ? convi_l1_norm(p->row, p->x.taps) : 1);
-    const double max_sample = convi_traits(p->in.type).max + fabsf(p->border_value);
+    const double max_sample = convi_largest_magnitude(p->in.type) + fabs(p->border_value);
     const double max_sum = gain * max_sample + convi_l1_norm(p->epilogue.bias, p->out.c);
     pass->saturates = !(convi_activate(pass->activation, (float)fmin(max_sum, FLT_MAX)) < 0x1p30);
 }
@@ -472,7 +472,7 @@ static convi_estimate configure_separable(const conv_context *ctx, const convi_p
     return configure(ctx, p, true, config);
 }
 
-const convi_algorithm convi_cpu_direct = {"direct", CONVI_SAMPLE_TYPES, configure_direct,
+const convi_algorithm convi_cpu_direct = {"direct", CONVI_TYPES_WITHIN_F32, configure_direct,
                                           convi_cpu_prepare};
-const convi_algorithm convi_cpu_separable = {"separable", CONVI_SAMPLE_TYPES, configure_separable,
-                                             convi_cpu_prepare};
+const convi_algorithm convi_cpu_separable = {"separable", CONVI_TYPES_WITHIN_F32,
+                                             configure_separable, convi_cpu_prepare};

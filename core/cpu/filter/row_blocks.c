@@ -175,7 +175,7 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
     return estimate;
 }
 
-const convi_algorithm convi_cpu_row_blocks = {"row_blocks", CONVI_TYPES_F32_U8_U16, configure,
+const convi_algorithm convi_cpu_row_blocks = {"row_blocks", CONVI_TYPES_WITHIN_F32, configure,
                                               convi_cpu_prepare};
-const convi_algorithm convi_cpu_pool_row_blocks = {"pool-row-blocks", CONVI_TYPES_F32_U8_U16,
+const convi_algorithm convi_cpu_pool_row_blocks = {"pool-row-blocks", CONVI_TYPES_WITHIN_F32,
                                                    configure, convi_cpu_prepare};

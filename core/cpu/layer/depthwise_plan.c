@@ -220,8 +220,8 @@ static convi_estimate configure_grouped(const conv_context *ctx, const convi_pro
     return configure(ctx, p, config);
 }
 
-const convi_algorithm convi_cpu_depthwise = {"depthwise", CONVI_TYPES_F32_U8_U16,
+const convi_algorithm convi_cpu_depthwise = {"depthwise", CONVI_TYPES_WITHIN_F32,
                                              configure_depthwise, convi_cpu_prepare};
 
-const convi_algorithm convi_cpu_grouped = {"grouped", CONVI_TYPES_F32_U8_U16, configure_grouped,
+const convi_algorithm convi_cpu_grouped = {"grouped", CONVI_TYPES_WITHIN_F32, configure_grouped,
                                            convi_cpu_prepare};

@@ -180,5 +180,5 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *gi
     return convi_layer_configure(l);
 }
 
-const convi_algorithm convi_cpu_gemm = {"gemm", CONVI_TYPES_F32_U8_U16, configure,
+const convi_algorithm convi_cpu_gemm = {"gemm", CONVI_TYPES_WITHIN_F32, configure,
                                         convi_cpu_prepare, .may_overflow = true};

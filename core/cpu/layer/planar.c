@@ -32,7 +32,7 @@ void convi_gather_lines(const convi_layer *l, const float *rows, ptrdiff_t row_s
         if (source >= 0)
             l->base.kernels->layer->gather(rows + source, row_stride, stride, &to);
         else
-            convi_fill_lines(l, p->border_value, to);
+            convi_fill_lines(l, (float)p->border_value, to);
         x += to.length * stride;
         to.first += to.length;
     }

@@ -113,7 +113,7 @@ static void compute(const convi_layer *l, const convi_layer_block *b)
     phase phases[MAX_PHASES];
     for (ptrdiff_t i = 0; i < d->phases; i++)
         phases[i] = find_phase(d, b, i);
-    convi_fill_lines(l, p->border_value, (convi_lines){copy, 1, copied, 0});
+    convi_fill_lines(l, (float)p->border_value, (convi_lines){copy, 1, copied, 0});
 
     const float *plane = b->in + b->first_filter / d->filters * p->in.c_stride;
     for (ptrdiff_t k = b->first_filter; k < b->end_filter; plane += p->in.c_stride) {

@@ -34,7 +34,7 @@ static void fill_panel(const planar_layer *g, const float *planes, ptrdiff_t fir
             for (ptrdiff_t kx = 0; kx < p->x.taps; kx++, line += g->channels) {
                 to.first = panel.first + line * panel.stride + done;
                 if (row < 0)
-                    convi_fill_lines(l, p->border_value, to);
+                    convi_fill_lines(l, (float)p->border_value, to);
                 else
                     convi_gather_lines(l, planes + row * p->in.h_stride, p->in.c_stride,
                                        x * p->x.stride - p->x.pad + kx * p->x.dilation, to);

@@ -45,7 +45,8 @@ static void load_pixels(const convi_layer *l, const char *from, ptrdiff_t from_s
 
 static void fill_pixels(const convi_layer *l, ptrdiff_t count, float *to)
 {
-    convi_fill_lines(l, l->problem.border_value, (convi_lines){to, 1, count * l->x.in_stride, 0});
+    convi_fill_lines(l, (float)l->problem.border_value,
+                     (convi_lines){to, 1, count * l->x.in_stride, 0});
 }
 
 /* Copies pixels x, x + stride, ... of a row and of its border. */

@@ -165,8 +165,8 @@ static convi_estimate configure_4(const conv_context *ctx, const convi_problem *
 }
 
 /* Only the residual may be of integers. */
-const convi_algorithm convi_cpu_winograd2 = {"winograd2", CONVI_TYPES_F32_U8_U16, configure_2,
+const convi_algorithm convi_cpu_winograd2 = {"winograd2", CONVI_TYPES_WITHIN_F32, configure_2,
                                              convi_cpu_prepare, .may_overflow = true};
 
-const convi_algorithm convi_cpu_winograd4 = {"winograd4", CONVI_TYPES_F32_U8_U16, configure_4,
+const convi_algorithm convi_cpu_winograd4 = {"winograd4", CONVI_TYPES_WITHIN_F32, configure_4,
                                              convi_cpu_prepare, .may_overflow = true};

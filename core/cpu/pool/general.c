@@ -90,5 +90,5 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
     return convi_cpu_schedule(&op->base, p, work);
 }
 
-const convi_algorithm convi_cpu_pool_general = {"pool-general", CONVI_SAMPLE_TYPES, configure,
+const convi_algorithm convi_cpu_pool_general = {"pool-general", CONVI_TYPES_WITHIN_F32, configure,
                                                 convi_cpu_prepare};

@@ -125,4 +125,4 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
 
 CONVI_ASSERT_CONFIG_FITS(convi_fft_tiling);
 
-const convi_algorithm convi_gpu_fft = {"fft", CONVI_TYPES_F32_U8_U16, configure, prepare};
+const convi_algorithm convi_gpu_fft = {"fft", CONVI_TYPES_WITHIN_F32, configure, prepare};

@@ -14,7 +14,7 @@ typedef enum conv_type {
     CONV_U16 = 2,
     CONV_I64 = 3, /**< Only for the shapes and indices of conv/net.h. */
     CONV_I16 = 4,
-    CONV_F64 = 5 /**< Only for the stored values of conv/net.h. */
+    CONV_F64 = 5 /**< Not for matching, and in nets only for stored values. */
 } conv_type;
 
 typedef enum conv_memory {

@@ -134,10 +134,9 @@ static void activate(convi_activation activation, ptrdiff_t count, float *values
         values[x] = convi_activate(activation, values[x]);
 }
 
-INLINE void shuffle_as(conv_type type, bool inverse, const char *restrict from, ptrdiff_t count,
+INLINE void shuffle_as(ptrdiff_t bytes, bool inverse, const char *restrict from, ptrdiff_t count,
                        char *restrict to)
 {
-    const ptrdiff_t bytes = (ptrdiff_t)conv_type_size(type);
     ROLLED_FOR (ptrdiff_t x = 0; x < count; x++)
         UNROLLED_FOR (int i = 0; i < 4; i++) {
             const ptrdiff_t planar = (i * count + x) * bytes, interleaved = (4 * x + i) * bytes;
@@ -146,14 +145,27 @@ INLINE void shuffle_as(conv_type type, bool inverse, const char *restrict from, 
         }
 }
 
+/* Only the size of a sample matters. */
+INLINE void shuffle_by_size(conv_type type, bool inverse, const char *restrict from,
+                            ptrdiff_t count, char *restrict to)
+{
+    const ptrdiff_t bytes = (ptrdiff_t)conv_type_size(type);
+    if (bytes == 1)
+        shuffle_as(1, inverse, from, count, to);
+    else if (bytes == 2)
+        shuffle_as(2, inverse, from, count, to);
+    else
+        shuffle_as(4, inverse, from, count, to);
+}
+
 static void shuffle(conv_type type, const void *restrict from, ptrdiff_t count, void *restrict to)
 {
-    DISPATCH_TYPE(type, shuffle_as, false, from, count, to);
+    shuffle_by_size(type, false, from, count, to);
 }
 
 static void unshuffle(conv_type type, const void *restrict from, ptrdiff_t count, void *restrict to)
 {
-    DISPATCH_TYPE(type, shuffle_as, true, from, count, to);
+    shuffle_by_size(type, true, from, count, to);
 }
 
 static void emit(const float *from, ptrdiff_t count, float bias, bool stream, float *to,

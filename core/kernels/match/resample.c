@@ -154,7 +154,10 @@ static void warp(const convi_warp *given, float *to)
     case CONV_U16:
         warp_as(CONV_U16, sizeof(uint16_t), &own, to);
         break;
-    case CONVI_NOT_SAMPLE_TYPES:
+    case CONV_I16:
+        warp_as(CONV_I16, sizeof(int16_t), &own, to);
+        break;
+    case CONVI_TYPES_BEYOND_F32:
         break;
     }
 }

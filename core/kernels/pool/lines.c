@@ -47,7 +47,8 @@ INLINE vec reduce_samples(variant k, vec a, vec b)
             return k.line == CONV_U8 ? vec_max_u8(a, b) : vec_max_u16(a, b);
         }
         break;
-    case CONVI_NOT_SAMPLE_TYPES:
+    case CONV_I16:
+    case CONVI_TYPES_BEYOND_F32:
         break;
     }
     __builtin_unreachable();

@@ -145,7 +145,9 @@ static convi_view convolve(convi_builder *b, convi_view x, const conv_desc *desc
         !convi_charge(b, sizeof(float) * (double)p->out.c * convi_filter_taps(p) +
                              PHASE_BYTES * phases))
         return convi_no_value();
-    convi_set_status(b, convi_problem_load_weights(b->program->ctx, desc, p, &layer.parameters));
+    void *parameters;
+    convi_set_status(b, convi_problem_load_weights(b->program->ctx, desc, p, &parameters));
+    layer.parameters = parameters;
     p->filter_stride = (ptrdiff_t)convi_filter_taps(p);
     return emit_layer(b, x, &layer);
 }

@@ -59,7 +59,7 @@ static convi_view lower_input(convi_builder *b, const convi_value *value,
         return convi_reject(b, "%s is f64, which only a stored value may be", name.text);
     if (value->is_typed && (tensor->type == CONV_I64) != (value->tensor.type == CONV_I64))
         return convi_reject(b, "%s is %s", name.text,
-                            tensor->type == CONV_I64 ? "i64, but the net takes f32, u8 or u16"
+                            tensor->type == CONV_I64 ? "i64, but the net takes f32, u8, u16 or i16"
                                                      : "not i64, but the net takes integers");
     if (tensor->memory == CONV_DEVICE && !p->ctx->device->gpu)
         return convi_reject(b, "%s is in device memory, but the %s back end runs on the CPU",
