@@ -22,4 +22,7 @@ const convi_device *convi_backend_device(const convi_backend *backend);
 /* Whether this process has opened a GPU, so that its driver is loaded. */
 bool convi_gpu_started(void);
 
+/* The least time that a job could take on the CPU. */
+double convi_job_cpu_seconds(const conv_job *job, int threads);
+
 #endif

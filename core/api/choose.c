@@ -11,7 +11,7 @@ static const double GPU_FLOPS = 5e12, LINK_BYTES_PER_SECOND = 6e9;
  * each job. */
 static const double GPU_START_SECONDS = 0.5, GPU_JOB_SECONDS = 0.02;
 
-static double cpu_seconds(const conv_job *job, int threads)
+double convi_job_cpu_seconds(const conv_job *job, int threads)
 {
     const convi_kernels *kernels = convi_best_kernels()->backend->kernels;
     const double arithmetic = convi_cpu_seconds(kernels, job->flops / 2) / threads;
@@ -39,8 +39,9 @@ conv_status conv_backend_choose(const conv_job *job, const char **backend)
         return status;
 
     const convi_backend_entry *gpu;
-    const bool use_gpu = known.on_device || (gpu_seconds(&known) < cpu_seconds(&known, threads) &&
-                                             convi_backend_resolve("gpu", &gpu) == CONV_OK);
+    const bool use_gpu =
+        known.on_device || (gpu_seconds(&known) < convi_job_cpu_seconds(&known, threads) &&
+                            convi_backend_resolve("gpu", &gpu) == CONV_OK);
     *backend = use_gpu ? "gpu" : "cpu";
     return CONV_OK;
 }

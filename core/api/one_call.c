@@ -4,10 +4,14 @@
 
 #include "api/backends.h"
 #include "api/plan_cache.h"
+#include "backend/context.h"
 #include "base/arith.h"
 #include "base/error.h"
 #include "plan/problem.h"
 #include "runtime/executor.h"
+
+/* Such a job gets one thread, since even counting the process's CPUs would slow it down. */
+static const double SMALL_JOB_SECONDS = 3e-6;
 
 typedef enum call_kind { CONVOLUTION, POOLING, RANK } call_kind;
 
@@ -43,37 +47,53 @@ static conv_status create_plan(const call *c, conv_context *ctx, conv_plan **pla
     __builtin_unreachable();
 }
 
-static conv_status find_plan(const call *c, convi_plan_key *key, convi_cached_plan **entry)
+static conv_status make_entry(const call *c, const convi_plan_key *key, convi_cached_plan **entry)
 {
     conv_job job = CONV_JOB_INIT;
     const char *backend;
-    conv_status status = convi_resolve_threads(0, &job.threads);
+    conv_status status = add_to_job(c, &job);
+    const bool is_small = status == CONV_OK && convi_job_cpu_seconds(&job, 1) < SMALL_JOB_SECONDS;
     if (status == CONV_OK)
-        status = convi_backend_from_environment(&backend);
-    if (status != CONV_OK)
-        return status;
-
-    const intptr_t settings[] = {c->kind, job.threads, (intptr_t)backend};
-    convi_key_add_layout(key, c->input);
-    convi_key_add_layout(key, c->output);
-    convi_key_add(key, settings, sizeof settings);
-    *entry = convi_plan_cache_take(key);
-    if (*entry)
-        return CONV_OK;
-
-    status = add_to_job(c, &job);
+        status = is_small ? convi_threads_from_environment(&job.threads)
+                          : convi_resolve_threads(0, &job.threads);
+    job.threads = is_small ? 1 : job.threads;
     if (status == CONV_OK)
         status = conv_backend_choose(&job, &backend);
     if (status == CONV_OK)
         status = convi_plan_cache_open(key, backend, job.threads, entry);
-    return status == CONV_OK ? create_plan(c, (*entry)->ctx, &(*entry)->plan) : status;
+    if (status != CONV_OK)
+        return status;
+    (*entry)->is_small = is_small;
+    return create_plan(c, (*entry)->ctx, &(*entry)->plan);
+}
+
+static conv_status find_entry(const call *c, convi_plan_key *key, convi_cached_plan **entry)
+{
+    const char *backend;
+    const conv_status status = convi_backend_from_environment(&backend);
+    if (status != CONV_OK)
+        return status;
+    const intptr_t settings[] = {c->kind, (intptr_t)backend};
+    convi_key_add_layout(key, c->input);
+    convi_key_add_layout(key, c->output);
+    convi_key_add(key, settings, sizeof settings);
+
+    convi_cached_plan *found = convi_plan_cache_take(key);
+    int threads;
+    if (found && (found->is_small || (convi_resolve_threads(0, &threads) == CONV_OK &&
+                                      threads == found->ctx->threads))) {
+        *entry = found;
+        return CONV_OK;
+    }
+    convi_plan_cache_discard(found);
+    return make_entry(c, key, entry);
 }
 
 /* `key` holds the description so far. */
 static conv_status run(const call *c, convi_plan_key *key)
 {
     convi_cached_plan *entry = NULL;
-    conv_status status = find_plan(c, key, &entry);
+    conv_status status = find_entry(c, key, &entry);
     if (status == CONV_OK)
         status = conv_plan_run_residual(entry->plan, c->input, c->residual, c->output, NULL);
     if (status == CONV_OK)

@@ -129,7 +129,7 @@ conv_status convi_plan_cache_open(const convi_plan_key *key, const char *backend
     return conv_context_create(&options, &made->ctx);
 }
 
-static void destroy(convi_cached_plan *entry)
+void convi_plan_cache_discard(convi_cached_plan *entry)
 {
     if (!entry)
         return;
@@ -150,7 +150,7 @@ void convi_plan_cache_return(convi_cached_plan *entry)
         }
         unlock();
     }
-    destroy(entry);
+    convi_plan_cache_discard(entry);
 }
 
 /* The lock stays taken, so that calls after this one keep nothing. */
@@ -158,5 +158,5 @@ __attribute__((destructor)) static void close_cache(void)
 {
     if (try_lock())
         for (int i = 0; i < MAX_PLANS; i++)
-            destroy(plans[i]);
+            convi_plan_cache_discard(plans[i]);
 }

@@ -28,6 +28,7 @@ typedef struct convi_cached_plan {
     conv_context *ctx;
     conv_plan *plan;
     size_t allocated_bytes; /* By the context, in all. */
+    bool is_small;          /* Its job has one thread, however many there are. */
     size_t key_size;
     unsigned char key[];
 } convi_cached_plan;
@@ -39,7 +40,8 @@ convi_cached_plan *convi_plan_cache_take(const convi_plan_key *key);
 conv_status convi_plan_cache_open(const convi_plan_key *key, const char *backend, int threads,
                                   convi_cached_plan **entry);
 
-/* Keeps the entry, or destroys it if it has no plan, is large or is a GPU's. Accepts NULL. */
+/* The first keeps the entry, unless it has no plan, is large or is a GPU's. Both accept NULL. */
 void convi_plan_cache_return(convi_cached_plan *entry);
+void convi_plan_cache_discard(convi_cached_plan *entry);
 
 #endif

@@ -80,20 +80,25 @@ static int default_threads(void)
     return (int)convi_min(threads, CONV_MAX_THREADS);
 }
 
+conv_status convi_threads_from_environment(int *threads)
+{
+    const char *text = getenv("CONV_THREADS");
+    char *end = NULL;
+    const long value = text ? strtol(text, &end, 10) : 0;
+    if (text && (*end || value < 0 || value > CONV_MAX_THREADS))
+        return convi_fail(CONV_ERR_ARGUMENT, "CONV_THREADS is '%s'; it must be 0 to %d", text,
+                          CONV_MAX_THREADS);
+    *threads = (int)value;
+    return CONV_OK;
+}
+
 conv_status convi_resolve_threads(int requested, int *threads)
 {
     if (requested < 0 || requested > CONV_MAX_THREADS)
         return convi_fail(CONV_ERR_ARGUMENT, "the thread count is %d; it must be 0 to %d",
                           requested, CONV_MAX_THREADS);
-    const char *text = requested == 0 ? getenv("CONV_THREADS") : NULL;
-    if (text && *text) {
-        char *end;
-        const long value = strtol(text, &end, 10);
-        if (*end || value < 0 || value > CONV_MAX_THREADS)
-            return convi_fail(CONV_ERR_ARGUMENT, "CONV_THREADS is '%s'; it must be 0 to %d", text,
-                              CONV_MAX_THREADS);
-        requested = (int)value;
-    }
-    *threads = requested > 0 ? requested : default_threads();
-    return CONV_OK;
+    const conv_status status = requested > 0 ? CONV_OK : convi_threads_from_environment(&requested);
+    if (status == CONV_OK)
+        *threads = requested > 0 ? requested : default_threads();
+    return status;
 }

@@ -17,4 +17,7 @@ conv_status convi_resolve_threads(int requested, int *threads);
  */
 void convi_thread_pool_run(int count, void (*task)(void *argument, int index), void *argument);
 
+/* Reads CONV_THREADS, which is 0 if it is not set. */
+conv_status convi_threads_from_environment(int *threads);
+
 #endif
