@@ -106,14 +106,32 @@ conv_status convi_layout_read(const char *name, const conv_tensor *tensor, convi
     return convi_layout_read_as(name, tensor, false, layout);
 }
 
+/* Writes five values, less the third for an image. */
+static const char *format_axes(const convi_layout *layout, const ptrdiff_t values[VOLUME_AXES],
+                               const char *separator, char text[CONVI_SIZES_BYTES])
+{
+    for (int axis = 0, used = 0; axis < VOLUME_AXES; axis++)
+        if (axis != 2 || layout->d > 0)
+            used += snprintf(text + used, (size_t)(CONVI_SIZES_BYTES - used), "%s%td",
+                             axis > 0 ? separator : "", values[axis]);
+    return text;
+}
+
+const char *convi_format_sizes(const convi_layout *l, char text[CONVI_SIZES_BYTES])
+{
+    return format_axes(l, (ptrdiff_t[]){l->n, l->c, l->d, l->h, l->w}, "x", text);
+}
+
 static const char *describe(const convi_layout *layout, char text[DESCRIPTION_BYTES])
 {
     const char *type = convi_traits(layout->type).name;
     const ptrdiff_t bytes = convi_element_bytes(layout);
-    snprintf(text, DESCRIPTION_BYTES, CONVI_SIZES " %s on the %s with strides %td, %td, %td, %td",
+    const ptrdiff_t strides[] = {layout->n_stride * bytes, layout->c_stride * bytes,
+                                 layout->d_stride * bytes, layout->h_stride * bytes,
+                                 layout->w_stride * bytes};
+    snprintf(text, DESCRIPTION_BYTES, CONVI_SIZES " %s on the %s with strides %s",
              CONVI_SIZES_OF(layout), type, layout->memory == CONV_HOST ? "host" : "device",
-             layout->n_stride * bytes, layout->c_stride * bytes, layout->h_stride * bytes,
-             layout->w_stride * bytes);
+             format_axes(layout, strides, ", ", (char[CONVI_SIZES_BYTES]){0}));
     return text;
 }
 

@@ -53,6 +53,12 @@ convi_layout convi_volume_of(const conv_tensor *tensor);
 conv_status convi_layout_read_as(const char *name, const conv_tensor *tensor, bool is_volume,
                                  convi_layout *layout);
 
+/* Whether a tensor has more axes than an image. It may be NULL. */
+static inline bool convi_has_volume_rank(const conv_tensor *tensor)
+{
+    return tensor && tensor->rank > 4;
+}
+
 /* As convi_layout_read_as(), and also checks that no two elements share an address. */
 conv_status convi_layout_read_output(const char *name, const conv_tensor *tensor, bool is_volume,
                                      convi_layout *layout);
@@ -144,8 +150,12 @@ static inline void *convi_element_at(convi_address address, const convi_layout *
     return convi_pointer(address) + convi_byte_offset(layout, n, c, y, x);
 }
 
+/* Writes "NxCxHxW" or, for a volume, "NxCxDxHxW". Returns `text`. */
+enum { CONVI_SIZES_BYTES = 112 };
+const char *convi_format_sizes(const convi_layout *layout, char text[CONVI_SIZES_BYTES]);
+
 /* printf("... " CONVI_SIZES " ...", CONVI_SIZES_OF(layout)) */
-#define CONVI_SIZES "%tdx%tdx%tdx%td"
-#define CONVI_SIZES_OF(layout) (layout)->n, (layout)->c, (layout)->h, (layout)->w
+#define CONVI_SIZES "%s"
+#define CONVI_SIZES_OF(layout) convi_format_sizes(layout, (char[CONVI_SIZES_BYTES]){0})
 
 #endif

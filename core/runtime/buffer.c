@@ -57,12 +57,14 @@ static void set_packed_strides(conv_tensor *view, const convi_layout *packed, bo
                                ptrdiff_t image_bytes)
 {
     const ptrdiff_t element = convi_element_bytes(packed);
-    const int64_t plane = image_bytes / packed->c;
-    const int64_t planar[4] = {image_bytes, plane, plane / packed->h, element};
-    const int64_t pixels[4] = {image_bytes, element, image_bytes / packed->h, packed->c * element};
-    const int64_t *stride = interleaved ? pixels : planar;
+    const int64_t plane = interleaved ? image_bytes : image_bytes / packed->c;
+    const int64_t channel = interleaved ? element : plane, slice = plane / convi_slices(packed);
+    const int64_t row = slice / packed->h, pixel = interleaved ? packed->c * element : element;
+    const int64_t volume[5] = {image_bytes, channel, slice, row, pixel};
+    const int64_t image[5] = {0, image_bytes, channel, row, pixel};
+    const int64_t *stride = packed->d > 0 ? volume : image;
     for (int64_t axis = 0; axis < view->rank; axis++)
-        view->stride[axis] = stride[axis + 4 - view->rank];
+        view->stride[axis] = stride[axis + 5 - view->rank];
 }
 
 conv_status conv_buffer_create_like(conv_context *ctx, conv_buffer_kind kind, conv_rows rows,
@@ -77,7 +79,7 @@ conv_status conv_buffer_create_like(conv_context *ctx, conv_buffer_kind kind, co
     if (rows != CONV_ROWS_PACKED && rows != CONV_ROWS_PITCHED)
         return convi_fail(CONV_ERR_ARGUMENT, "%d is no kind of rows", (int)rows);
     convi_layout layout;
-    status = convi_layout_read("like", like, &layout);
+    status = convi_layout_read_as("like", like, convi_has_volume_rank(like), &layout);
     if (status != CONV_OK)
         return status;
 

@@ -102,11 +102,12 @@ conv_status conv_copy(conv_context *ctx, const conv_tensor *from, const conv_ten
         return convi_fail_null(!ctx ? "the context" : !from ? "the source" : "the destination");
     view source, target;
     void *queue = NULL;
+    const bool is_volume = convi_has_volume_rank(from) || convi_has_volume_rank(to);
     conv_status status = convi_stream_queue(ctx, stream, &queue);
     if (status == CONV_OK)
-        status = convi_layout_read("the source", from, &source.layout);
+        status = convi_layout_read_as("the source", from, is_volume, &source.layout);
     if (status == CONV_OK)
-        status = convi_layout_read_output("the destination", to, false, &target.layout);
+        status = convi_layout_read_output("the destination", to, is_volume, &target.layout);
     if (status == CONV_OK)
         status = convi_tensor_locate(ctx, "the source", CONVI_COPIES, from, &source.at);
     if (status == CONV_OK)

@@ -10,7 +10,7 @@ bool convi_packs_interleaved(const convi_layout *layout)
     if (layout->c_stride == 0)
         return false;
     if (layout->w == 1 && layout->h == 1)
-        return true;
+        return layout->d <= 1 || convi_abs(layout->c_stride) < convi_abs(layout->d_stride);
     return convi_abs(layout->c_stride) <
            convi_abs(layout->w > 1 ? layout->w_stride : layout->h_stride);
 }
@@ -25,8 +25,8 @@ double convi_packed_row_bytes(const convi_layout *layout, ptrdiff_t alignment)
 
 conv_status convi_layout_pack(convi_layout *layout, ptrdiff_t alignment, size_t *bytes)
 {
-    const double total =
-        convi_packed_row_bytes(layout, alignment) * (double)(layout->n * layout->h);
+    const ptrdiff_t rows = convi_slices(layout) * layout->h;
+    const double total = convi_packed_row_bytes(layout, alignment) * (double)(layout->n * rows);
     if (total >= (double)PTRDIFF_MAX)
         return convi_fail(CONV_ERR_MEMORY, CONVI_SIZES " elements need %.3g bytes",
                           CONVI_SIZES_OF(layout), total);
@@ -37,10 +37,11 @@ conv_status convi_layout_pack(convi_layout *layout, ptrdiff_t alignment, size_t 
         __builtin_unreachable();
     const ptrdiff_t pixel = interleaved ? layout->c : 1;
     const ptrdiff_t row = convi_round_up(layout->w * pixel * element, alignment) / element;
-    const ptrdiff_t image = row * layout->h * (interleaved ? 1 : layout->c);
+    const ptrdiff_t image = row * rows * (interleaved ? 1 : layout->c);
     layout->w_stride = layout->w > 1 ? pixel : 0;
     layout->h_stride = layout->h > 1 ? row : 0;
-    layout->c_stride = layout->c == 1 ? 0 : interleaved ? 1 : row * layout->h;
+    layout->c_stride = layout->c == 1 ? 0 : interleaved ? 1 : row * rows;
+    layout->d_stride = layout->d > 1 ? row * layout->h : 0;
     layout->n_stride = layout->n > 1 ? image : 0;
     *bytes = (size_t)(layout->n * image * element);
     return CONV_OK;

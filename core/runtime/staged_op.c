@@ -36,7 +36,7 @@ typedef struct stage {
 typedef struct staged_op {
     convi_op op;
     const conv_context *ctx;
-    convi_layout layout[TENSORS];
+    convi_layout layout[TENSORS]; /* These and the packed ones are from convi_strips_view(). */
     bool has_residual;
     conv_border border;
     convi_strips strips;
@@ -225,21 +225,21 @@ static conv_status prepare_strip_op(const staged_op *self, const convi_problem *
                                     const char *algorithm, const convi_strip_shape *shape,
                                     strip_op *p)
 {
+    convi_problem strip = *problem;
+    convi_layout *const layouts[TENSORS] = {&strip.in, &strip.out, &strip.epilogue.residual};
     for (int t = 0; t < count_tensors(self); t++) {
-        p->packed[t] = self->layout[t];
-        p->packed[t].memory = CONV_DEVICE;
-        p->packed[t].n = shape->images;
-        p->packed[t].h = t == IN ? shape->in_rows : shape->out_rows;
+        convi_layout part = self->layout[t];
+        part.memory = CONV_DEVICE;
+        part.n = shape->images;
+        part.h = t == IN ? shape->in_rows : shape->out_rows;
+        *layouts[t] = convi_strips_view(part);
         const conv_status status =
-            convi_layout_pack(&p->packed[t], CONVI_STRIP_ALIGNMENT, &p->bytes[t]);
+            convi_layout_pack(layouts[t], CONVI_STRIP_ALIGNMENT, &p->bytes[t]);
         if (status != CONV_OK)
             return status;
+        p->packed[t] = convi_strips_view(*layouts[t]);
     }
-    convi_problem strip = *problem;
-    strip.in = p->packed[IN];
-    strip.out = p->packed[OUT];
-    strip.epilogue.residual = p->packed[RESIDUAL];
-    strip.y.pad = shape->pad;
+    (strip.in.d > 0 ? &strip.z : &strip.y)->pad = shape->pad;
     return convi_op_create(self->ctx, &strip, algorithm, &p->op);
 }
 
@@ -297,7 +297,8 @@ conv_status convi_staged_create(const conv_context *ctx, const convi_problem *pr
     const convi_strips strips = convi_strips_cut(problem, ctx->device->gpu->strip_bytes);
     *self = (staged_op){.op = {.run = run, .destroy = destroy},
                         .ctx = ctx,
-                        .layout = {problem->in, problem->out, problem->epilogue.residual},
+                        .layout = {convi_strips_view(problem->in), convi_strips_view(problem->out),
+                                   convi_strips_view(problem->epilogue.residual)},
                         .has_residual = problem->epilogue.has_residual,
                         .border = problem->border,
                         .strips = strips,

@@ -64,16 +64,18 @@ convi_copy convi_copy_between(const convi_layout *from, convi_address from_at,
                               const convi_layout *to, convi_address to_at)
 {
     const ptrdiff_t bytes = convi_element_bytes(to);
-    const convi_copy copy = {.from = from_at,
-                             .to = to_at,
-                             .from_memory = from->memory,
-                             .to_memory = to->memory,
-                             .run_bytes = bytes,
-                             .rank = 4,
-                             .axis = {{to->w, from->w_stride * bytes, to->w_stride * bytes},
-                                      {to->h, from->h_stride * bytes, to->h_stride * bytes},
-                                      {to->c, from->c_stride * bytes, to->c_stride * bytes},
-                                      {to->n, from->n_stride * bytes, to->n_stride * bytes}}};
+    const convi_copy copy = {
+        .from = from_at,
+        .to = to_at,
+        .from_memory = from->memory,
+        .to_memory = to->memory,
+        .run_bytes = bytes,
+        .rank = 5,
+        .axis = {{to->w, from->w_stride * bytes, to->w_stride * bytes},
+                 {to->h, from->h_stride * bytes, to->h_stride * bytes},
+                 {convi_slices(to), from->d_stride * bytes, to->d_stride * bytes},
+                 {to->c, from->c_stride * bytes, to->c_stride * bytes},
+                 {to->n, from->n_stride * bytes, to->n_stride * bytes}}};
     return convi_copy_simplified(&copy);
 }
 

@@ -58,14 +58,33 @@ static bool cut_rows(convi_strips *strips, ptrdiff_t in_h, ptrdiff_t out_h, conv
     return true;
 }
 
+convi_layout convi_strips_view(convi_layout layout)
+{
+    const convi_layout given = layout;
+    if (layout.d > 0) {
+        layout.h = given.d, layout.h_stride = given.d_stride;
+        layout.d = given.h, layout.d_stride = given.h_stride;
+    }
+    return layout;
+}
+
+/* The bytes on the device of an image's row, or of a volume's slice. */
+static double row_bytes(const convi_layout *layout)
+{
+    return convi_packed_row_bytes(layout, CONVI_STRIP_ALIGNMENT) *
+           (layout->d > 0 ? (double)layout->h : 1);
+}
+
 convi_strips convi_strips_cut(const convi_problem *problem, size_t bytes)
 {
-    const convi_layout *in = &problem->in, *out = &problem->out;
-    /* A transposed convolution is cut into whole images, by way of a window as tall as one. */
-    const convi_axis whole = {.taps = in->h, .stride = 1, .dilation = 1, .pad = problem->y.pad};
-    const convi_axis *y = problem->kind == CONVI_TRANSPOSED ? &whole : &problem->y;
-    const double in_row = convi_packed_row_bytes(in, CONVI_STRIP_ALIGNMENT);
-    const double out_row = convi_packed_row_bytes(out, CONVI_STRIP_ALIGNMENT);
+    const convi_layout views[] = {convi_strips_view(problem->in), convi_strips_view(problem->out)};
+    const convi_layout *in = &views[0], *out = &views[1];
+    const convi_axis *given = in->d > 0 ? &problem->z : &problem->y;
+    /* Other kinds than these are cut into whole images, by way of a window as tall as one. */
+    const bool has_strips = problem->kind == CONVI_CONVOLUTION || problem->kind == CONVI_POOLING;
+    const convi_axis whole = {.taps = in->h, .stride = 1, .dilation = 1, .pad = given->pad};
+    const convi_axis *y = has_strips ? given : &whole;
+    const double in_row = row_bytes(&problem->in), out_row = row_bytes(&problem->out);
     const double image = in_row * (double)in->h + out_row * (double)out->h;
     const ptrdiff_t halo = convi_max(convi_window_span(y) - y->stride, 0);
     const ptrdiff_t rows =

@@ -20,7 +20,8 @@ typedef struct convi_strip_shape {
 } convi_strip_shape;
 
 /*
- * Strips are either rows of one image, or whole images. With a constant border, the head strip has
+ * Strips are either rows of one image, or whole images. A volume is cut into slabs, and its slices
+ * count as rows here. With a constant border, the head strip has
  * all the windows that reach above the image, and the tail strip those that reach below. With any
  * other border no strip of rows has padding, because its upload includes the rows of the border.
  */
@@ -35,6 +36,9 @@ typedef struct convi_strip {
     int shape;
     ptrdiff_t image, in_row, out_row; /* The first of each; `in_row` may lie in the border. */
 } convi_strip;
+
+/* Exchanges a volume's depth and height, so that `h` is the axis that is cut; or undoes that. */
+convi_layout convi_strips_view(convi_layout layout);
 
 /* A strip's input and output take about `bytes`, or more if its windows are too tall for that. */
 convi_strips convi_strips_cut(const convi_problem *problem, size_t bytes);

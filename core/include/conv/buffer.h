@@ -30,7 +30,7 @@ CONV_API conv_status conv_buffer_create(conv_context *ctx, conv_buffer_kind kind
 
 /**
  * Memory for images with the type, the sizes and the order of axes (planar or interleaved) of
- * @p like, whose `data` is not read.
+ * @p like, whose `data` is not read. A rank of 5 means volumes.
  *
  * @param view  Receives the view of the new memory. It may be @p like itself.
  */
