@@ -60,9 +60,13 @@ typedef struct convi_rank {
     /* With a residual, the output is sign * (result - residual), saturated: a top-hat. */
     int sign;
     double border_value; /* The input's type holds it exactly. */
-    /* Samples that are NaN or `missing_value` are left out. Their own outputs are `marker`. */
+    /*
+     * Samples that are NaN or `missing_value` are left out, the border's value too. Their own
+     * outputs are `marker`, as is that of a window with nothing else. A top-hat's valid output that
+     * would equal `marker` is `substitute`. The type holds all three exactly.
+     */
     bool skips_missing;
-    double missing_value, marker;
+    double missing_value, marker, substitute;
 } convi_rank;
 
 /* Other kinds' algorithms never see missing data, which backend/missing.h lowers to ordinary

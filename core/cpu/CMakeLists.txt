@@ -9,4 +9,5 @@ conv_library_part(conv_cpu
   layer/gemm_plan.c layer/gemm_run.c layer/planar.c layer/planar_depthwise.c layer/planar_gemm.c
   layer/stage.c layer/winograd_bound.c layer/winograd_plan.c layer/winograd_run.c
   match/direct.c match/estimate.c match/fft.c match/peaks.c match/plan.c match/run.c match/tile.c
-  pool/blocks.c pool/direct.c pool/general.c pool/lines.c pool/pixels.c)
+  pool/blocks.c pool/direct.c pool/general.c pool/lines.c pool/pixels.c
+  rank/general.c)

@@ -25,6 +25,15 @@ const convi_algorithm *const convi_cpu_poolings[] = {
     &convi_cpu_pool_row_blocks, &convi_cpu_pool_general, NULL,
 };
 
+const convi_algorithm *const convi_cpu_rank_filters[] = {
+    /* Minimum and maximum. */
+
+    /* Median. */
+
+    &convi_cpu_rank_general,
+    NULL,
+};
+
 const convi_score_algorithm *const convi_cpu_scorers[] = {
     &convi_cpu_score_fft,
     &convi_cpu_score_direct,

@@ -40,6 +40,9 @@ extern const convi_algorithm convi_cpu_depthwise, convi_cpu_grouped;
 extern const convi_algorithm convi_cpu_planar_gemm, convi_cpu_planar_depthwise, convi_cpu_planes;
 extern const convi_algorithm *const convi_cpu_convolutions[], *const convi_cpu_poolings[];
 
+extern const convi_algorithm convi_cpu_rank_general;
+extern const convi_algorithm *const convi_cpu_rank_filters[];
+
 convi_op_factory convi_cpu_missing;
 
 extern const convi_score_algorithm convi_cpu_score_fft, convi_cpu_score_direct;

@@ -21,4 +21,7 @@ conv_status convi_problem_simplify(const conv_context *ctx, convi_problem *probl
 conv_status convi_transposed_create(const conv_context *ctx, const convi_problem *problem,
                                     const char *algorithm, convi_op **op);
 
+/* Likewise for an opening, a closing or a top-hat, which it makes of a minimum and a maximum. */
+convi_op_factory convi_rank_compound_create;
+
 #endif

@@ -1,6 +1,7 @@
 /* Turns a problem into an operation: lowers it, or picks one of the device's algorithms for it. */
 #include "backend/accuracy.h"
 #include "backend/context.h"
+#include "backend/rank.h"
 #include "base/error.h"
 #include "plan/cheapest.h"
 #include "plan/rewrite.h"
@@ -134,6 +135,8 @@ conv_status convi_op_create(const conv_context *ctx, const convi_problem *proble
         return convi_transposed_create(ctx, problem, algorithm, op);
     if (problem->missing.method != CONVI_MISSING_NONE && convi_is_f64(problem))
         return convi_fail(CONV_ERR_UNSUPPORTED, "missing data cannot be f64");
+    if (convi_rank_is_compound(problem))
+        return convi_rank_compound_create(ctx, problem, algorithm, op);
     if (problem->missing.method != CONVI_MISSING_NONE)
         return ctx->device->missing(ctx, problem, algorithm, op);
 

@@ -13,7 +13,10 @@ typedef enum plan_kind {
     POOLING,
     HALVING,
     TALL,
-    TALL_POOLING
+    TALL_POOLING,
+    MEDIAN,
+    DILATION,
+    DISK_TOPHAT
 } plan_kind;
 
 /* Every algorithm accepts at least one of these. */
@@ -39,11 +42,33 @@ static const struct plan_problem {
                              {SEPARABLE, CONV_F32, 1, 40, 5, 1, 1, CONV_MISSING_NAN},
                              {POOLING, CONV_U8, 4, 40, 3, 1, 1, CONV_MISSING_ALPHA},
                              {TALL, CONV_F32, 1, 12, 3, 1, 1, CONV_MISSING_NONE},
-                             {TALL_POOLING, CONV_U8, 1, 12, 3, 1, 1, CONV_MISSING_NONE}};
+                             {TALL_POOLING, CONV_U8, 1, 12, 3, 1, 1, CONV_MISSING_NONE},
+                             {MEDIAN, CONV_U8, 1, 70, 3, 1, 1, CONV_MISSING_NONE},
+                             {MEDIAN, CONV_U16, 1, 40, 9, 1, 1, CONV_MISSING_NONE},
+                             {DILATION, CONV_U8, 1, 70, 3, 1, 1, CONV_MISSING_NONE},
+                             {DISK_TOPHAT, CONV_F32, 1, 40, 3, 1, 1, CONV_MISSING_NONE}};
 
 static bool pools(const struct plan_problem *p)
 {
     return p->kind == POOLING || p->kind == HALVING || p->kind == TALL_POOLING;
+}
+
+static bool ranks(const struct plan_problem *p)
+{
+    return p->kind == MEDIAN || p->kind == DILATION || p->kind == DISK_TOPHAT;
+}
+
+static conv_rank_desc describe_rank(const struct plan_problem *p)
+{
+    static float disk[] = {0, 1, 0, 1, 1, 1, 0, 1, 0};
+    conv_rank_desc desc = CONV_RANK_DESC_INIT;
+    desc.height = desc.width = p->taps;
+    desc.rank = p->kind == MEDIAN ? CONV_RANK_MEDIAN : CONV_RANK_MAX;
+    if (p->kind == DISK_TOPHAT) {
+        desc.rank = CONV_RANK_TOPHAT;
+        desc.footprint = conv_tensor_matrix(disk, 3, 3);
+    }
+    return desc;
 }
 
 /* The caller frees the data of the weights, the row and the bias. */
@@ -57,7 +82,7 @@ static conv_desc describe(const struct plan_problem *p)
     desc.padding = desc.transposed ? CONV_PAD_EXPLICIT : CONV_PAD_SAME;
     if (p->kind == SEPARABLE)
         desc.column = desc.row = workload_noise(conv_tensor_vector(NULL, p->taps), 1);
-    else if (p->kind == SHARED || p->kind == TALL)
+    else if (p->kind == SHARED || p->kind == TALL || ranks(p)) /* For the output's size. */
         desc.weights = workload_noise(conv_tensor_matrix(NULL, p->taps, p->taps), 1);
     else if (!pools(p))
         desc.weights = workload_noise(conv_tensor_planar(NULL, CONV_F32, p->channels,
@@ -101,6 +126,7 @@ uint64_t plan_workload(conv_context *ctx, int variant)
 {
     const struct plan_problem *p = &problems[variant / 2 % PLAN_PROBLEMS];
     const conv_desc desc = describe(p);
+    const conv_rank_desc rank = describe_rank(p);
     conv_pool_desc pool = CONV_POOL_DESC_INIT;
     conv_plan_options options = CONV_PLAN_OPTIONS_INIT;
     pool.missing = p->missing;
@@ -121,8 +147,9 @@ uint64_t plan_workload(conv_context *ctx, int variant)
     conv_buffer *out_buffer = workload_upload(ctx, variant % 2, &output);
 
     conv_plan *plan;
-    TRY_OR(pools(p) ? conv_plan_create_pool(ctx, &pool, &input, &output, &options, &plan)
-                    : conv_plan_create(ctx, &desc, &input, &output, &options, &plan),
+    TRY_OR(ranks(p)   ? conv_plan_create_rank(ctx, &rank, &input, &output, &options, &plan)
+           : pools(p) ? conv_plan_create_pool(ctx, &pool, &input, &output, &options, &plan)
+                      : conv_plan_create(ctx, &desc, &input, &output, &options, &plan),
            options.algorithm ? CONV_ERR_UNSUPPORTED : CONV_OK);
     const uint64_t hash = plan ? run_and_hash(ctx, plan, &input, &output) : 0;
     conv_plan_destroy(plan);

@@ -31,5 +31,6 @@ bool is_transform(const char *algorithm);
 
 /* Whether an algorithm is for pooling, and so declines every convolution. */
 bool is_pooling(const char *algorithm);
+bool is_rank_filter(const char *algorithm);
 
 #endif

@@ -176,6 +176,16 @@ static void describe_tensor(text *out, const char *name, const conv_tensor *tens
         APPEND(out, " %" PRId64 ":%" PRId64, tensor->size[axis], tensor->stride[axis]);
 }
 
+static void describe_rank(text *out, const conv_rank_desc *d)
+{
+    describe_tensor(out, "footprint", &d->footprint);
+    APPEND(out, "\n    rank %d of %" PRId64 "x%" PRId64 "x%" PRId64, (int)d->rank, d->depth,
+           d->height, d->width);
+    APPEND(out, ", origin %" PRId64 " %" PRId64 " %" PRId64, d->origin_z, d->origin_y, d->origin_x);
+    APPEND(out, ", border %d (%g), missing %d (%g)", (int)d->border, d->border_value,
+           (int)d->missing, d->missing_value);
+}
+
 void problem_note(const problem *p, const char *remark)
 {
     const conv_desc *d = &p->desc;
@@ -183,6 +193,11 @@ void problem_note(const problem *p, const char *remark)
     text out = {.length = 0};
     describe_tensor(&out, "input", &p->input.view);
     describe_tensor(&out, "output", &p->output.view);
+    if (p->ranks) {
+        describe_rank(&out, &p->rank);
+        test_note("%s%s", remark, out.chars);
+        return;
+    }
     describe_tensor(&out, "weights", &d->weights);
     describe_tensor(&out, "column", &d->column);
     describe_tensor(&out, "row", &d->row);

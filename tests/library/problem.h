@@ -1,4 +1,4 @@
-/* A convolution or a pooling, and all its tensors, in guarded host memory. */
+/* A convolution, a pooling or a rank filter, and all its tensors, in guarded host memory. */
 #ifndef CONV_TESTS_PROBLEM_H
 #define CONV_TESTS_PROBLEM_H
 
@@ -6,6 +6,7 @@
 #include "reference.h"
 
 #include <conv/pool.h>
+#include <conv/rank.h>
 
 typedef enum weight_form { WEIGHTS_SHARED, WEIGHTS_SEPARABLE, WEIGHTS_FULL } weight_form;
 
@@ -29,6 +30,8 @@ typedef struct problem {
     bool is_hard;  /* The input is not noise, so rounding errors may not cancel. */
     bool pools;    /* `pool` describes the operation, and `desc` holds its defaults. */
     conv_pool_desc pool;
+    bool ranks; /* Likewise for `rank`, whose footprint lies in `weights`. */
+    conv_rank_desc rank;
 } problem;
 
 /*

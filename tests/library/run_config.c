@@ -103,6 +103,8 @@ static conv_status plan_with_config(const run_config *r, const problem *p, conv_
         if (r->buffers & flags[i])
             views[i]->memory = buffer_memory(r);
     }
+    if (p->ranks)
+        return conv_plan_create_rank(r->ctx, &p->rank, &input, &output, &r->options, plan);
     if (p->pools)
         return conv_plan_create_pool(r->ctx, &p->pool, &input, &output, &r->options, plan);
     return conv_plan_create(r->ctx, &desc, &input, &output, &r->options, plan);
@@ -191,6 +193,18 @@ void run_config_next(run_config *r)
         if (!r->options.algorithm)
             r->ctx = NULL;
     }
+}
+
+run_config run_config_vary(run_config r, rng *random, conv_stream *stream)
+{
+    if (r.buffers == 0 && random_chance(random, test_backend_is_gpu() ? 30 : 5))
+        r.buffers = (unsigned)random_int(random, 1, ALL_IN_BUFFERS);
+    r.no_canaries = random_chance(random, 30);
+    r.own_workspace = random_chance(random, 30);
+    r.stream = random_chance(random, 30) ? stream : NULL;
+    if (random_chance(random, r.options.algorithm ? 10 : 50))
+        r.options.workspace_limit = ((size_t)1 << random_int(random, 0, 20)) - 1;
+    return r;
 }
 
 const char *run_config_compare(const run_config *r, conv_context *other, const problem *p)

@@ -28,6 +28,9 @@ run_config run_config_default(conv_context *ctx);
  */
 void run_config_next(run_config *r);
 
+/* Randomises the settings that must not change a result. */
+run_config run_config_vary(run_config r, rng *random, conv_stream *stream);
+
 #define FOR_EACH_RUN_CONFIG(r, context)                                                            \
     for (run_config r = run_config_default(context); (r).ctx; run_config_next(&(r)))
 

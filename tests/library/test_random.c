@@ -20,19 +20,6 @@ static void check_output_size(const problem *p)
             CHECK_EQUAL(size[axis], output.size[axis]);
 }
 
-/* Randomises the settings that must not change a result. */
-static run_config vary(run_config r, rng *random, conv_stream *stream)
-{
-    if (r.buffers == 0 && random_chance(random, test_backend_is_gpu() ? 30 : 5))
-        r.buffers = (unsigned)random_int(random, 1, ALL_IN_BUFFERS);
-    r.no_canaries = random_chance(random, 30);
-    r.own_workspace = random_chance(random, 30);
-    r.stream = random_chance(random, 30) ? stream : NULL;
-    if (random_chance(random, r.options.algorithm ? 10 : 50))
-        r.options.workspace_limit = ((size_t)1 << random_int(random, 0, 20)) - 1;
-    return r;
-}
-
 /* Whether an algorithm cannot run here, because it needs another GPU, a library or SIMD. */
 static bool is_unavailable(conv_context *ctx, const char *algorithm)
 {
@@ -62,7 +49,8 @@ static coverage coverage_create(conv_context *ctx)
     coverage t = {0};
     REQUIRE(!conv_context_algorithm(ctx, MAX_ALGORITHMS));
     for (const char *name; (name = conv_context_algorithm(ctx, t.algorithms)); t.algorithms++)
-        t.runs[t.algorithms] = is_pooling(name) || is_unavailable(ctx, name) ? -1 : 0;
+        t.runs[t.algorithms] =
+            is_pooling(name) || is_rank_filter(name) || is_unavailable(ctx, name) ? -1 : 0;
     return t;
 }
 
@@ -101,7 +89,7 @@ static void check_generated(generator *generate, int count, int min_runs)
             if (i >= count &&
                 !(r.options.algorithm && is_undertested(ctx, &t, r.options.algorithm, min_runs)))
                 continue;
-            const run_config varied = vary(r, &random, stream);
+            const run_config varied = run_config_vary(r, &random, stream);
             const bool ran = run_config_check(&varied, &p, &e);
             for (int a = 0; ran && a < t.algorithms; a++)
                 t.runs[a] += r.options.algorithm == conv_context_algorithm(ctx, a);
