@@ -43,4 +43,30 @@ INLINE i32vec i32vec_max(i32vec a, i32vec b)
     return (i32vec)MM(max_epi32)((ivec)a, (ivec)b);
 }
 
+#if VEC_BYTES == 32
+
+INLINE i64vec i64vec_min(i64vec a, i64vec b)
+{
+    return (i64vec)_mm256_blendv_pd((__m256d)a, (__m256d)b, (__m256d)(a > b));
+}
+
+INLINE i64vec i64vec_max(i64vec a, i64vec b)
+{
+    return (i64vec)_mm256_blendv_pd((__m256d)b, (__m256d)a, (__m256d)(a > b));
+}
+
+INLINE uint32_t u16vec_bits_at_most(u16vec a, u16vec b)
+{
+    const __m256i mask = (__m256i)(a <= b);
+    return (uint32_t)_mm_movemask_epi8(
+        _mm_packs_epi16(_mm256_castsi256_si128(mask), _mm256_extracti128_si256(mask, 1)));
+}
+
+INLINE u16vec u16vec_load_u8(const uint8_t *from)
+{
+    return (u16vec)_mm256_cvtepu8_epi16(_mm_loadu_si128((const __m128i *)from));
+}
+
+#endif
+
 #endif

@@ -19,4 +19,24 @@ INLINE void bytes_store_part(void *to, u8vec bytes, int count)
     _mm512_mask_storeu_epi8(to, first_bytes(count), (ivec)bytes);
 }
 
+INLINE i64vec i64vec_min(i64vec a, i64vec b)
+{
+    return (i64vec)_mm512_min_epi64((ivec)a, (ivec)b);
+}
+
+INLINE i64vec i64vec_max(i64vec a, i64vec b)
+{
+    return (i64vec)_mm512_max_epi64((ivec)a, (ivec)b);
+}
+
+INLINE uint32_t u16vec_bits_at_most(u16vec a, u16vec b)
+{
+    return _mm512_cmple_epu16_mask((ivec)a, (ivec)b);
+}
+
+INLINE u16vec u16vec_load_u8(const uint8_t *from)
+{
+    return (u16vec)_mm512_cvtepu8_epi16(_mm256_loadu_si256((const __m256i *)from));
+}
+
 #endif

@@ -42,4 +42,30 @@ INLINE i32vec i32vec_max(i32vec a, i32vec b)
     return (i32vec)vmaxq_s32((int32x4_t)a, (int32x4_t)b);
 }
 
+INLINE i64vec i64vec_min(i64vec a, i64vec b)
+{
+    return (i64vec)vbslq_s64((uint64x2_t)(a < b), (int64x2_t)a, (int64x2_t)b);
+}
+
+INLINE i64vec i64vec_max(i64vec a, i64vec b)
+{
+    return (i64vec)vbslq_s64((uint64x2_t)(a < b), (int64x2_t)b, (int64x2_t)a);
+}
+
+INLINE uint32_t u16vec_bits_at_most(u16vec a, u16vec b)
+{
+    const uint16x8_t bits = (uint16x8_t)((u16vec)(a <= b) & (u16vec){1, 2, 4, 8, 16, 32, 64, 128});
+#ifdef __aarch64__
+    return vaddvq_u16(bits);
+#else
+    const uint16x4_t folded = vadd_u16(vget_low_u16(bits), vget_high_u16(bits));
+    return vget_lane_u32(vreinterpret_u32_u64(vpaddl_u32(vpaddl_u16(folded))), 0);
+#endif
+}
+
+INLINE u16vec u16vec_load_u8(const uint8_t *from)
+{
+    return (u16vec)vmovl_u8(vld1_u8(from));
+}
+
 #endif

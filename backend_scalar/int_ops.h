@@ -45,4 +45,32 @@ INLINE i32vec i32vec_max(i32vec a, i32vec b)
     return BLEND(i32vec, a > b, a, b);
 }
 
+INLINE i64vec i64vec_min(i64vec a, i64vec b)
+{
+    return BLEND(i64vec, a < b, a, b);
+}
+
+INLINE i64vec i64vec_max(i64vec a, i64vec b)
+{
+    return BLEND(i64vec, a > b, a, b);
+}
+
+/* Bit i of the result is whether a[i] <= b[i]. */
+INLINE uint32_t u16vec_bits_at_most(u16vec a, u16vec b)
+{
+    uint32_t bits = 0;
+    UNROLLED_FOR (int i = 0; i < VEC_BYTES / 2; i++)
+        bits |= (uint32_t)(a[i] <= b[i]) << i;
+    return bits;
+}
+
+/* Loads one byte into each lane. */
+INLINE u16vec u16vec_load_u8(const uint8_t *from)
+{
+    typedef uint8_t half __attribute__((vector_size(VEC_BYTES / 2)));
+    half bytes;
+    __builtin_memcpy(&bytes, from, sizeof bytes);
+    return __builtin_convertvector(bytes, u16vec);
+}
+
 #endif

@@ -16,6 +16,7 @@ typedef uint16_t u16vec __attribute__((vector_size(VEC_BYTES)));
 typedef int16_t i16vec __attribute__((vector_size(VEC_BYTES)));
 typedef uint32_t u32vec __attribute__((vector_size(VEC_BYTES)));
 typedef int32_t i32vec __attribute__((vector_size(VEC_BYTES)));
+typedef int64_t i64vec __attribute__((vector_size(VEC_BYTES)));
 
 /* These need no alignment. */
 INLINE u8vec bytes_load(const void *from)
