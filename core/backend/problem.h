@@ -62,8 +62,8 @@ typedef struct convi_rank {
     double border_value; /* The input's type holds it exactly. */
     /*
      * Samples that are NaN or `missing_value` are left out, the border's value too. Their own
-     * outputs are `marker`, as is that of a window with nothing else. A top-hat's valid output that
-     * would equal `marker` is `substitute`. The type holds all three exactly.
+     * outputs are `marker`, as is that of a window with nothing else, or a top-hat that would be
+     * NaN. A top-hat that would equal `marker` is `substitute`. The type holds all three exactly.
      */
     bool skips_missing;
     double missing_value, marker, substitute;

@@ -126,14 +126,13 @@ static double after_marker(conv_type type, double marker)
 static double output_of(const filter *f, sample result, double input)
 {
     const bool marks = f->desc->missing == CONV_MISSING_VALUE;
-    if (result.is_missing)
-        return in_type(f->type, marks ? f->desc->missing_value : NAN);
     const double value =
         in_type(f->type, f->desc->rank == CONV_RANK_TOPHAT     ? input - result.value
                          : f->desc->rank == CONV_RANK_BLACKHAT ? result.value - input
                                                                : result.value);
-    return marks && !isnan(value) && classify(f, value).is_missing ? after_marker(f->type, value)
-                                                                   : value;
+    if (result.is_missing || (marks && isnan(value)))
+        return in_type(f->type, marks ? f->desc->missing_value : NAN);
+    return marks && classify(f, value).is_missing ? after_marker(f->type, value) : value;
 }
 
 /* `in` is followed by room for as many samples. */

@@ -186,7 +186,9 @@ static double filter_output(const convi_problem *p, const convi_operands *operan
                  (result -
                   convi_sample_f64(residual->type, element_at(operands->residual, residual, at)));
     result = convi_rank_convert(p->out.type, result);
-    return p->rank.skips_missing && result == p->rank.marker ? p->rank.substitute : result;
+    if (!p->rank.skips_missing)
+        return result;
+    return isnan(result) ? p->rank.marker : result == p->rank.marker ? p->rank.substitute : result;
 }
 
 /* The rows of the partition are single outputs. */
