@@ -114,6 +114,12 @@ INLINE vec vec_permute(vec a, vec_order order)
     return _mm256_permutevar8x32_ps(a, order);
 }
 
+INLINE vec vec_permute_two(vec a, vec b, vec_order order)
+{
+    const vec is_second = (vec)_mm256_slli_epi32(order, 28);
+    return _mm256_blendv_ps(vec_permute(a, order), vec_permute(b, order), is_second);
+}
+
 /* The instruction passes on a NaN in its second operand; a comparison's all ones are NaN too. */
 INLINE vec vec_max(vec a, vec b)
 {

@@ -134,6 +134,11 @@ INLINE vec vec_permute(vec a, vec_order order)
     return _mm512_permutexvar_ps(order, a);
 }
 
+INLINE vec vec_permute_two(vec a, vec b, vec_order order)
+{
+    return _mm512_permutex2var_ps(a, order, b);
+}
+
 /* The instruction passes on a NaN in its second operand. */
 INLINE vec vec_max(vec a, vec b)
 {

@@ -229,6 +229,13 @@ INLINE vec vec_permute(vec a, vec_order order)
 #endif
 }
 
+/* A table lookup gives 0 for an index outside its vector. */
+INLINE vec vec_permute_two(vec a, vec b, vec_order order)
+{
+    const vec second = vec_permute(b, vsubq_u8(order, vdupq_n_u8(sizeof a)));
+    return (vec)vorrq_u8((uint8x16_t)vec_permute(a, order), (uint8x16_t)second);
+}
+
 INLINE vec vec_add(vec a, vec b)
 {
     return vaddq_f32(a, b);

@@ -164,6 +164,12 @@ INLINE vec vec_permute(vec a, vec_order order)
     return a;
 }
 
+/* Likewise, from the lanes of `a` followed by those of `b`. */
+INLINE vec vec_permute_two(vec a, vec b, vec_order order)
+{
+    return order < LANES ? a : b;
+}
+
 INLINE vec vec_add(vec a, vec b)
 {
     return a + b;

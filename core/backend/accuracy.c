@@ -121,6 +121,12 @@ bool convi_separable_sums_suffice(const convi_problem *p)
     return convi_is_max_pooling(p) || (longest <= MAX_PLAIN_SIDE && inexact / 3 <= tolerance(p));
 }
 
+/* The weights are symmetric, so the partial sums are on average a little over half of S. */
+bool convi_resize_sums_suffice(const convi_problem *p, ptrdiff_t terms)
+{
+    return sum_error((double)terms, 0.55) <= tolerance(p);
+}
+
 static float scale_for(const convi_problem *p, double gain)
 {
     enum { MAX_EXPONENT = 24 }; /* Scaled weights and their inverses stay far from the limits. */

@@ -36,6 +36,9 @@ bool convi_blocked_sum_suffices(const convi_problem *problem, ptrdiff_t run);
 /* For a sum along one axis, and then a sum of those along the other: of a filter or an average. */
 bool convi_separable_sums_suffice(const convi_problem *problem);
 
+/* For a resize whose two sums have so many terms together. */
+bool convi_resize_sums_suffice(const convi_problem *problem, ptrdiff_t terms);
+
 /*
  * A power of two for `count` of the problem's reals, so that no sum of their products with samples
  * can overflow. It is 1 for integer samples.

@@ -4,6 +4,7 @@
 
 #include "backend/activation.h"
 #include "backend/missing_rule.h"
+#include "backend/resize.h"
 #include "base/layout.h"
 
 #include <conv/rank.h>
@@ -16,6 +17,8 @@ typedef enum convi_kind {
     CONVI_CONVOLUTION,
     CONVI_POOLING,
     CONVI_RANK,
+    /* Its axes have only their taps. It has no border, epilogue or missing data. */
+    CONVI_RESIZE,
     /* Input i adds to outputs i * stride - pad + tap * dilation. Core lowers it to convolutions. */
     CONVI_TRANSPOSED
 } convi_kind;
@@ -117,6 +120,8 @@ typedef struct convi_problem {
     convi_pooling pooling;
     /* Only for CONVI_RANK. */
     convi_rank rank;
+    /* Only for CONVI_RESIZE. */
+    convi_resize resize;
 
     /*
      * The rest is only for the kinds with weights, which are already flipped if the caller asked.
@@ -199,6 +204,7 @@ static inline bool convi_has_weights(const convi_problem *problem)
         return true;
     case CONVI_POOLING:
     case CONVI_RANK:
+    case CONVI_RESIZE:
         break;
     }
     return false;

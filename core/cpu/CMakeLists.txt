@@ -10,4 +10,5 @@ conv_library_part(conv_cpu
   layer/stage.c layer/winograd_bound.c layer/winograd_plan.c layer/winograd_run.c
   match/direct.c match/estimate.c match/fft.c match/peaks.c match/plan.c match/run.c match/tile.c
   pool/blocks.c pool/direct.c pool/general.c pool/lines.c pool/pixels.c
-  rank/general.c)
+  rank/general.c
+  resize/general.c resize/separable_plan.c resize/separable_run.c)

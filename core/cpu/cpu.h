@@ -43,6 +43,9 @@ extern const convi_algorithm *const convi_cpu_convolutions[], *const convi_cpu_p
 extern const convi_algorithm convi_cpu_rank_general;
 extern const convi_algorithm *const convi_cpu_rank_filters[];
 
+extern const convi_algorithm convi_cpu_resize, convi_cpu_resize_general;
+extern const convi_algorithm *const convi_cpu_resizes[];
+
 convi_op_factory convi_cpu_missing;
 
 extern const convi_score_algorithm convi_cpu_score_fft, convi_cpu_score_direct;

@@ -48,7 +48,7 @@ const convi_device convi_cpu_device = {
     .pitch_alignment = CONVI_ALIGNMENT,
     .memory = CONV_HOST,
     .algorithms = {[CONVI_CONVOLUTION] = convi_cpu_convolutions,
-                   [CONVI_POOLING] = convi_cpu_poolings,
+                   [CONVI_POOLING] = convi_cpu_poolings, [CONVI_RESIZE] = convi_cpu_resizes,
                    [CONVI_RANK] = convi_cpu_rank_filters},
     .scorers = convi_cpu_scorers,
     .net = &convi_cpu_net,

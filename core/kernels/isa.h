@@ -27,6 +27,7 @@ extern const convi_pixel_kernel ISA_NAME(pool_pixels)[];
 extern const convi_plane_kernel ISA_NAME(planes)[];
 extern const convi_row_kernel ISA_NAME(row)[];
 extern const convi_resample_kernels ISA_NAME(resample);
+extern const convi_resize_kernels ISA_NAME(resize);
 extern const convi_missing_kernels ISA_NAME(missing);
 extern const convi_fft_kernels ISA_NAME(fft), ISA_NAME(fft_f64);
 extern const convi_band_kernels ISA_NAME(bands);

@@ -14,6 +14,7 @@
 #include "kernels/match/score.h"
 #include "kernels/pool/lines.h"
 #include "kernels/pool/pool.h"
+#include "kernels/resize/resize.h"
 
 #include <conv/tensor.h>
 
@@ -143,6 +144,7 @@ typedef struct convi_kernels {
     const convi_band_kernels *bands;
     const convi_score_kernels *score;
     const convi_resample_kernels *resample;
+    const convi_resize_kernels *resize;
     const convi_missing_kernels *missing;
     const struct convi_layer_kernels *layer;
     const struct convi_elementwise_kernels *elementwise;

@@ -6,4 +6,5 @@ set(conv_kernel_sources
   graph/elementwise.c
   layer/depthwise.c layer/gemm.c layer/layer.c layer/sliding.c layer/winograd.c
   match/compare.c match/resample.c match/score.c
-  pool/lines.c pool/pixels.c pool/pool.c)
+  pool/lines.c pool/pixels.c pool/pool.c
+  resize/resize.c)

@@ -20,6 +20,7 @@ static const convi_kernels kernels = {
     .bands = &ISA_NAME(bands),
     .score = &ISA_NAME(score),
     .resample = &ISA_NAME(resample),
+    .resize = &ISA_NAME(resize),
     .missing = &ISA_NAME(missing),
     .layer = &ISA_NAME(layer),
     .elementwise = &ISA_NAME(elementwise),

@@ -1,3 +1,3 @@
 conv_library_part(conv_plan
-  axis.c cheapest.c job.c missing.c plan.c pooling.c problem.c rank.c rank_compound.c select.c
+  axis.c cheapest.c job.c missing.c plan.c pooling.c problem.c rank.c rank_compound.c resize.c select.c
   simplify.c transposed.c weights.c)

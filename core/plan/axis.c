@@ -165,6 +165,8 @@ static conv_status read_axis(convi_kind kind, const request *r, convi_axis *axis
         return count_pooled(r, axis, pooling_pad_after, outputs);
     case CONVI_TRANSPOSED:
         return count_transposed(r, axis, outputs);
+    case CONVI_RESIZE:
+        break;
     }
     __builtin_unreachable();
 }

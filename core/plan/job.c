@@ -69,3 +69,14 @@ conv_status conv_rank_desc_job(const conv_rank_desc *desc, const conv_tensor *in
                ? add_to_job(&p, (double)p.rank.count * (double)convi_element_count(&p.in), job)
                : status;
 }
+
+conv_status conv_resize_desc_job(const conv_resize_desc *desc, const conv_tensor *input,
+                                 const conv_tensor *output, conv_job *job)
+{
+    convi_problem p;
+    const conv_status status = convi_resize_read(desc, input, output, &p);
+    if (status != CONV_OK)
+        return status;
+    const double terms = (double)(p.y.taps + p.x.taps) * (double)convi_element_count(&p.out);
+    return add_to_job(&p, 2 * terms * fmax((double)p.in.w / (double)p.out.w, 1), job);
+}

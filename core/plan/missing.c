@@ -19,6 +19,7 @@ static bool takes_missing_data(convi_kind kind)
     case CONVI_POOLING:
     case CONVI_RANK:
         return true;
+    case CONVI_RESIZE:
     case CONVI_TRANSPOSED:
         break;
     }

@@ -142,6 +142,22 @@ conv_status conv_plan_create_rank(conv_context *ctx, const conv_rank_desc *desc,
     return status;
 }
 
+conv_status conv_plan_create_resize(conv_context *ctx, const conv_resize_desc *desc,
+                                    const conv_tensor *input, const conv_tensor *output,
+                                    const conv_plan_options *options, conv_plan **plan)
+{
+    conv_plan_options known = CONV_PLAN_OPTIONS_INIT;
+    convi_problem problem;
+    const convi_float_mode mode = convi_float_mode_enter();
+    conv_status status = begin_plan(ctx, options, &known, plan);
+    if (status == CONV_OK)
+        status = convi_resize_read(desc, input, output, &problem);
+    if (status == CONV_OK)
+        status = make_plan(ctx, &problem, &known, plan);
+    convi_float_mode_leave(mode);
+    return status;
+}
+
 void conv_plan_destroy(conv_plan *plan)
 {
     if (!plan)

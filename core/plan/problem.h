@@ -27,6 +27,12 @@ conv_status convi_rank_read(const conv_rank_desc *desc, const conv_tensor *input
 conv_status convi_rank_load_footprint(const conv_context *ctx, const conv_rank_desc *desc,
                                       convi_problem *problem, uint8_t **storage);
 
+conv_status convi_resize_read(const conv_resize_desc *given, const conv_tensor *input,
+                              const conv_tensor *output, convi_problem *p);
+/* A resize whose layouts have only the output's sizes. */
+convi_problem convi_resize_problem(ptrdiff_t images, ptrdiff_t channels,
+                                   const convi_resize *resize);
+
 /* The first half of either check. It needs only the input, and finds the output's sizes. */
 conv_status convi_convolution_geometry(const conv_desc *desc, const conv_tensor *input,
                                        convi_problem *p);

@@ -12,6 +12,7 @@ static const char *const KIND_NAMES[CONVI_KINDS] = {
     [CONVI_CONVOLUTION] = "convolution",
     [CONVI_POOLING] = "pooling",
     [CONVI_RANK] = "rank filters",
+    [CONVI_RESIZE] = "resizing",
     [CONVI_TRANSPOSED] = "transposed convolution",
 };
 

@@ -36,6 +36,7 @@
 #include <conv/plan.h>
 #include <conv/pool.h>
 #include <conv/rank.h>
+#include <conv/resize.h>
 #include <conv/status.h>
 #include <conv/stream.h>
 #include <conv/tensor.h>

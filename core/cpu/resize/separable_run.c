@@ -1,0 +1,243 @@
+/* Runs the algorithm "resize" on a band of one strip. */
+#include "cpu/resize/separable.h"
+#include "cpu/rows.h"
+
+enum { ROWS = CONVI_RESIZE_ROWS, RING = CONVI_RESIZE_RING };
+
+typedef struct strip {
+    const convi_separable_resize *op;
+    const convi_kernels *kernels;
+    char *memory;
+    const char *in; /* The first tap of the first output, in row 0. */
+    char *out;      /* The first output, in row 0. */
+    ptrdiff_t left, width;
+    ptrdiff_t in_count, out_count; /* The samples of a line. */
+    bool is_out_dense;
+    convi_resize_horizontal horizontal;
+} strip;
+
+/* Copies the taps of each output by two overlapping moves of a constant size, or else by one. */
+static inline __attribute__((always_inline)) void
+gather_by(const strip *s, const char *row, ptrdiff_t run_bytes, size_t move_bytes, char *to)
+{
+    const int32_t *first = s->op->resize.x.first + s->left;
+    const ptrdiff_t pixel_bytes = convi_byte_offset(&s->op->resize.in, 0, 0, 0, 1);
+    const ptrdiff_t width = s->width, origin = *first, rest = run_bytes - (ptrdiff_t)move_bytes;
+    for (ptrdiff_t x = 0; x < width; x++, to += run_bytes) {
+        const char *from = row + (first[x] - origin) * pixel_bytes;
+        memcpy(to, from, move_bytes);
+        if (rest > 0)
+            memcpy(to + rest, from + rest, move_bytes);
+    }
+}
+
+static void gather(const strip *s, const char *row, char *to)
+{
+    const convi_resize_op *r = &s->op->resize;
+    const ptrdiff_t bytes = r->x.taps * convi_byte_offset(&r->in, 0, 0, 0, 1);
+    if (bytes < 2)
+        gather_by(s, row, 1, 1, to);
+    else if (bytes < 4)
+        gather_by(s, row, bytes, 2, to);
+    else if (bytes < 8)
+        gather_by(s, row, bytes, 4, to);
+    else if (bytes < 16)
+        gather_by(s, row, bytes, 8, to);
+    else if (bytes < 32)
+        gather_by(s, row, bytes, 16, to);
+    else if (bytes <= 64)
+        gather_by(s, row, bytes, 32, to);
+    else
+        gather_by(s, row, bytes, (size_t)bytes, to);
+}
+
+/* Returns the strip's samples in input row `y`, contiguous: in place, or else in packed row `slot`. */
+static const char *input_row(const strip *s, ptrdiff_t y, ptrdiff_t slot)
+{
+    const convi_separable_resize *op = s->op;
+    const convi_layout *in = &op->resize.in;
+    const char *row = s->in + convi_byte_offset(in, 0, 0, y, 0);
+    if (!op->packs)
+        return row;
+    char *packed = s->memory + op->packed_at + slot * op->packed_stride_bytes;
+    if (op->is_sparse)
+        gather(s, row, packed);
+    else
+        convi_pack_pixels(row, convi_byte_offset(in, 0, 0, 0, 1), s->in_count / op->channels,
+                          op->channels * convi_element_bytes(in), packed);
+    return packed;
+}
+
+static float *line_at(const strip *s, ptrdiff_t at, ptrdiff_t stride, ptrdiff_t index)
+{
+    return (float *)(s->memory + at) + index * stride;
+}
+
+static float *input_line(const strip *s, ptrdiff_t index)
+{
+    return line_at(s, s->op->inputs_at, s->horizontal.from_stride, index);
+}
+
+static float *output_line(const strip *s, ptrdiff_t index)
+{
+    return line_at(s, s->op->outputs_at, s->horizontal.to_stride, index);
+}
+
+/* Lists the rows that have a weight in output row `y`: those of the line buffer, or of the input. */
+static inline convi_resize_vertical list_rows(const strip *s, ptrdiff_t y, ptrdiff_t count)
+{
+    const convi_separable_resize *op = s->op;
+    const convi_resize_table *table = &op->resize.y;
+    const char **rows = (const char **)(s->memory + op->rows_at);
+    float *weights = (float *)(s->memory + op->weights_at);
+    ptrdiff_t taps = 0;
+    for (ptrdiff_t t = 0; t < table->taps; t++) {
+        const ptrdiff_t row = table->first[y] + t;
+        weights[taps] = (float)table->weights[y * table->taps + t];
+        if (weights[taps] != 0)
+            rows[taps++] = op->is_horizontal_first ? (const char *)output_line(s, (size_t)row % RING)
+                                                   : input_row(s, row, t);
+    }
+    return (convi_resize_vertical){rows, weights, taps, count};
+}
+
+/* Converts a line to output row `y`. */
+static void write_line(const strip *s, const float *line, ptrdiff_t y)
+{
+    const convi_layout *out = &s->op->resize.out;
+    const convi_line_kernels *kernels = s->kernels->line;
+    const ptrdiff_t channels = s->op->channels;
+    char *row = s->out + convi_byte_offset(out, 0, 0, y, 0);
+    if (s->is_out_dense || channels == 1) {
+        kernels->store(line, s->out_count, out->type, row, channels == 1 ? out->w_stride : 1);
+    } else if (channels > s->width || (out->c_stride == 1 && channels >= s->kernels->lanes)) {
+        for (ptrdiff_t x = 0; x < s->width; x++)
+            kernels->store(line + x * channels, channels, out->type,
+                           row + convi_byte_offset(out, 0, 0, 0, x), out->c_stride);
+    } else {
+        float *plane = line_at(s, s->op->result_at, s->horizontal.to_stride, 1);
+        for (ptrdiff_t c = 0; c < channels; c++) {
+            void *to = row + convi_byte_offset(out, 0, c, 0, 0);
+            const bool is_direct = convi_has_float_rows(out);
+            kernels->load(CONV_F32, line + c, channels, s->width, is_direct ? to : plane);
+            if (!is_direct)
+                kernels->store(plane, s->width, out->type, to, out->w_stride);
+        }
+    }
+}
+
+/* The vertical pass of output row `y`, from the input to a line. */
+static void sum_input_rows(const strip *s, ptrdiff_t y, float *line)
+{
+    const conv_type type = s->op->resize.in.type;
+    const convi_resize_vertical pass = list_rows(s, y, s->in_count);
+    if (s->in_count >= s->kernels->lanes) {
+        s->kernels->resize->sum_samples(type, &pass, line);
+        return;
+    }
+    for (ptrdiff_t x = 0; x < s->in_count; x++) {
+        double sum = 0;
+        for (ptrdiff_t t = 0; t < pass.taps; t++)
+            sum += pass.weights[t] * convi_sample_f64(type, pass.rows[t] + x * conv_type_size(type));
+        line[x] = (float)sum;
+    }
+}
+
+static void run_vertical_first(strip *s, ptrdiff_t top, ptrdiff_t bottom)
+{
+    s->horizontal.to = output_line(s, 0);
+    for (ptrdiff_t y = top; y < bottom; y += ROWS) {
+        const ptrdiff_t rows = convi_min(ROWS, bottom - y);
+        for (ptrdiff_t i = 0; i < rows; i++)
+            sum_input_rows(s, y + i, input_line(s, i));
+        s->op->run_horizontal(&s->horizontal);
+        for (ptrdiff_t i = 0; i < rows; i++)
+            write_line(s, output_line(s, i), y + i);
+    }
+}
+
+/* The vertical pass of output row `y`, from the line buffer to the output. */
+static void sum_buffered_rows(const strip *s, ptrdiff_t y)
+{
+    const convi_resize_op *r = &s->op->resize;
+    const ptrdiff_t lanes = s->kernels->lanes;
+    const convi_resize_vertical pass = list_rows(s, y, convi_max(s->out_count, lanes));
+    /* Floats may be too large for the microkernel to saturate. */
+    if (s->is_out_dense && s->out_count >= lanes &&
+        (convi_is_integer(r->in.type) || !convi_is_integer(r->out.type))) {
+        s->kernels->resize->sum_floats(r->out.type, &pass,
+                                       s->out + convi_byte_offset(&r->out, 0, 0, y, 0));
+        return;
+    }
+    float *line = line_at(s, s->op->result_at, 0, 0);
+    s->kernels->resize->sum_floats(CONV_F32, &pass, line);
+    write_line(s, line, y);
+}
+
+static void run_horizontal_first(strip *s, ptrdiff_t top, ptrdiff_t bottom)
+{
+    const convi_resize_op *r = &s->op->resize;
+    const ptrdiff_t begin = r->y.first[top], end = r->y.first[bottom - 1] + r->y.taps;
+    ptrdiff_t next = begin / ROWS * ROWS; /* The first input row that is not yet in the buffer. */
+    for (ptrdiff_t y = top; y < bottom; y++) {
+        for (; next < r->y.first[y] + r->y.taps; next += ROWS) {
+            for (ptrdiff_t i = convi_max(next, begin); i < convi_min(next + ROWS, end); i++)
+                s->kernels->line->load(r->in.type, input_row(s, i, 0), 1, s->in_count,
+                                       input_line(s, i - next));
+            s->horizontal.to = output_line(s, next % RING);
+            s->op->run_horizontal(&s->horizontal);
+        }
+        sum_buffered_rows(s, y);
+    }
+}
+
+/*
+ * The horizontal pass also computes on idle lines and past the ends. Those are cleared, so that
+ * what the workspace held cannot raise an overflow, which would change the rounding.
+ */
+static void clear_lines(const strip *s, ptrdiff_t rows)
+{
+    const ptrdiff_t end = s->in_count + 2 * s->kernels->lanes;
+    const ptrdiff_t begin = s->op->is_horizontal_first || rows < ROWS ? 0 : s->in_count;
+    for (ptrdiff_t i = 0; i < ROWS; i++)
+        memset(input_line(s, i) + begin, 0, (end - begin) * sizeof(float));
+}
+
+void convi_separable_resize_compute(const void *self, convi_cpu_task task)
+{
+    const convi_separable_resize *op = self;
+    const convi_resize_op *r = &op->resize;
+    ptrdiff_t n = task.strip;
+    const ptrdiff_t left = convi_take_index(&n, op->strips) * op->strip_width;
+    const ptrdiff_t c = convi_take_index(&n, r->in.c / op->channels);
+    const ptrdiff_t right = convi_min(left + op->strip_width, r->out.w);
+    if (task.scale != 1) {
+        for (ptrdiff_t i = c; i < c + op->channels; i++)
+            convi_resize_in_f64(r, task.operands,
+                                (convi_resize_region){n, i, task.first_row, task.end_row, left, right});
+        return;
+    }
+    strip s = {.op = op,
+               .kernels = r->base.kernels,
+               .memory = task.memory,
+               .in = convi_element_at(task.operands->in, &r->in, n, c, 0, r->x.first[left]),
+               .out = convi_element_at(task.operands->out, &r->out, n, c, 0, left),
+               .left = left,
+               .width = right - left,
+               .in_count = (convi_resize_column(op, left, right - 1) + r->x.taps) * op->channels,
+               .out_count = (right - left) * op->channels,
+               .is_out_dense = op->channels == 1 ? r->out.w_stride == 1 : convi_is_interleaved(&r->out),
+               .horizontal = op->horizontal};
+    convi_resize_horizontal *h = &s.horizontal;
+    const ptrdiff_t group = left / h->pixels, lanes = h->pixels > 1 ? s.kernels->lanes : 1;
+    h->from = input_line(&s, 0);
+    h->groups = convi_div_up(s.width, h->pixels);
+    h->offsets += group;
+    h->orders += group * lanes;
+    h->weights += group * h->taps * lanes;
+    clear_lines(&s, task.end_row - task.first_row);
+    if (op->is_horizontal_first)
+        run_horizontal_first(&s, task.first_row, task.end_row);
+    else
+        run_vertical_first(&s, task.first_row, task.end_row);
+}
