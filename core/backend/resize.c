@@ -56,7 +56,8 @@ bool convi_resize_is_exact(const convi_resize_axis *a)
 static ptrdiff_t window_of(const convi_resize_axis *a)
 {
     const ptrdiff_t window = -round_down(-2 * radius_of(a) / a->unit);
-    if (a->method == CONV_RESIZE_NEAREST || !convi_resize_is_exact(a) || !is_whole(convi_resize_step(a)))
+    if (a->method == CONV_RESIZE_NEAREST || !convi_resize_is_exact(a) ||
+        !is_whole(convi_resize_step(a)))
         return window;
     /* With a whole step, all the outputs have the window of the first. */
     const double low = (a->start - radius_of(a)) / a->unit;
@@ -102,7 +103,8 @@ static inline double weight_at(const kernel *k, conv_interpolation method, doubl
     return 1;
 }
 
-/* Adds the weights of samples [low, low + window) outside the input to the edges. Returns their sum. */
+/* Adds the weights of samples [low, low + window) outside the input to the edges. Returns their
+ * sum. */
 static double replicate_edges(const kernel *k, double centre, ptrdiff_t low, double *weights)
 {
     const convi_resize_axis *a = &k->axis;
@@ -163,15 +165,16 @@ static void fill(const convi_resize_axis *axis, const convi_resize_table *table)
         fill_as(&k, axis->method, k.taps, table);
 }
 
-conv_status convi_resize_tabulate(convi_zone *zone, const convi_resize *resize, convi_resize_table *rows, convi_resize_table *columns)
+conv_status convi_resize_tabulate(convi_zone *zone, const convi_resize *resize,
+                                  convi_resize_table *rows, convi_resize_table *columns)
 {
     const convi_resize_axis *y = &resize->y, *x = &resize->x;
     rows->taps = convi_resize_taps(y);
     columns->taps = convi_resize_taps(x);
     const size_t y_weights = (size_t)y->count * (size_t)rows->taps;
     const size_t weights = y_weights + (size_t)x->count * (size_t)columns->taps;
-    rows->weights = convi_zone_allocate(zone, weights + (size_t)(y->count + x->count + 1) / 2,
-                                        sizeof(double));
+    rows->weights =
+        convi_zone_allocate(zone, weights + (size_t)(y->count + x->count + 1) / 2, sizeof(double));
     if (!rows->weights)
         return zone->status;
     columns->weights = rows->weights + y_weights;

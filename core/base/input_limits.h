@@ -6,7 +6,7 @@ enum {
     CONVI_MAX_TAPS = 1 << 26,   /* Of a kernel's plane, or a template's; and of a column or row. */
     CONVI_MAX_PHASES = 1 << 16, /* Of a transposed convolution: each is an operation of its own. */
     CONVI_MAX_SIGMA = 1000000,
-    CONVI_MAX_DERIVATIVE = 16, /* The order of a Gaussian's. */
+    CONVI_MAX_DERIVATIVE = 16,   /* The order of a Gaussian's. */
     CONVI_MAX_RESIZED = 1 << 27, /* The height or width, before and after a resize. */
     CONVI_MAX_TEMPLATES = 100000,
     CONVI_MAX_ROTATED_BYTES = 1 << 30, /* Of all the templates, at all the angles that are tried. */

@@ -34,7 +34,8 @@ const convi_algorithm *const convi_cpu_rank_filters[] = {
     NULL,
 };
 
-const convi_algorithm *const convi_cpu_resizes[] = {&convi_cpu_resize, &convi_cpu_resize_general, NULL};
+const convi_algorithm *const convi_cpu_resizes[] = {&convi_cpu_resize, &convi_cpu_resize_general,
+                                                    NULL};
 
 const convi_score_algorithm *const convi_cpu_scorers[] = {
     &convi_cpu_score_fft,

@@ -30,6 +30,11 @@ bool is_pooling(const char *algorithm)
     return strstr(algorithm, "pool") || strstr(algorithm, "texture");
 }
 
+bool is_resize(const char *algorithm)
+{
+    return strstr(algorithm, "resize");
+}
+
 bool is_rank_filter(const char *algorithm)
 {
     return strstr(algorithm, "rank") || strstr(algorithm, "median");

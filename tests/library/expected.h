@@ -32,5 +32,6 @@ bool is_transform(const char *algorithm);
 /* Whether an algorithm is for pooling, and so declines every convolution. */
 bool is_pooling(const char *algorithm);
 bool is_rank_filter(const char *algorithm);
+bool is_resize(const char *algorithm);
 
 #endif

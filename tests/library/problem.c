@@ -186,6 +186,12 @@ static void describe_rank(text *out, const conv_rank_desc *d)
            (int)d->missing, d->missing_value);
 }
 
+static void describe_resize(text *out, const conv_resize_desc *d)
+{
+    APPEND(out, "\n    resize %d, antialias %d, edge %d, a %g, of %gx%g at %g, %g", (int)d->method,
+           d->antialias, (int)d->edge, d->cubic_a, d->height, d->width, d->top, d->left);
+}
+
 void problem_note(const problem *p, const char *remark)
 {
     const conv_desc *d = &p->desc;
@@ -193,8 +199,11 @@ void problem_note(const problem *p, const char *remark)
     text out = {.length = 0};
     describe_tensor(&out, "input", &p->input.view);
     describe_tensor(&out, "output", &p->output.view);
-    if (p->ranks) {
+    if (p->ranks)
         describe_rank(&out, &p->rank);
+    if (p->resizes)
+        describe_resize(&out, &p->resize);
+    if (p->ranks || p->resizes) {
         test_note("%s%s", remark, out.chars);
         return;
     }

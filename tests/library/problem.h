@@ -1,4 +1,4 @@
-/* A convolution, a pooling or a rank filter, and all its tensors, in guarded host memory. */
+/* A convolution, a pooling, a rank filter or a resize, and its tensors in guarded host memory. */
 #ifndef CONV_TESTS_PROBLEM_H
 #define CONV_TESTS_PROBLEM_H
 
@@ -7,6 +7,7 @@
 
 #include <conv/pool.h>
 #include <conv/rank.h>
+#include <conv/resize.h>
 
 typedef enum weight_form { WEIGHTS_SHARED, WEIGHTS_SEPARABLE, WEIGHTS_FULL } weight_form;
 
@@ -32,6 +33,8 @@ typedef struct problem {
     conv_pool_desc pool;
     bool ranks; /* Likewise for `rank`, whose footprint lies in `weights`. */
     conv_rank_desc rank;
+    bool resizes; /* Likewise for `resize`. */
+    conv_resize_desc resize;
 } problem;
 
 /*

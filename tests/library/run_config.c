@@ -103,6 +103,8 @@ static conv_status plan_with_config(const run_config *r, const problem *p, conv_
         if (r->buffers & flags[i])
             views[i]->memory = buffer_memory(r);
     }
+    if (p->resizes)
+        return conv_plan_create_resize(r->ctx, &p->resize, &input, &output, &r->options, plan);
     if (p->ranks)
         return conv_plan_create_rank(r->ctx, &p->rank, &input, &output, &r->options, plan);
     if (p->pools)

@@ -50,7 +50,9 @@ static coverage coverage_create(conv_context *ctx)
     REQUIRE(!conv_context_algorithm(ctx, MAX_ALGORITHMS));
     for (const char *name; (name = conv_context_algorithm(ctx, t.algorithms)); t.algorithms++)
         t.runs[t.algorithms] =
-            is_pooling(name) || is_rank_filter(name) || is_unavailable(ctx, name) ? -1 : 0;
+            is_pooling(name) || is_rank_filter(name) || is_resize(name) || is_unavailable(ctx, name)
+                ? -1
+                : 0;
     return t;
 }
 

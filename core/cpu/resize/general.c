@@ -78,14 +78,16 @@ void convi_resize_in_f64(const convi_resize_op *op, const convi_operands *operan
                    convi_element_at(operands->out, &op->out, r.n, r.c, y, 0));
 }
 
-/* A strip is an image. Its channels take turns, so that interleaved ones are read from the cache. */
+/* A strip is an image. Its channels take turns, so that interleaved ones are read from the cache.
+ */
 static void resize_rows(const void *self, convi_cpu_task task)
 {
     const convi_resize_op *op = self;
     for (ptrdiff_t i = task.first_row; i < task.end_row; i++) {
         const ptrdiff_t y = i / op->out.c;
-        convi_resize_in_f64(op, task.operands,
-                            (convi_resize_region){task.strip, i % op->out.c, y, y + 1, 0, op->out.w});
+        convi_resize_in_f64(
+            op, task.operands,
+            (convi_resize_region){task.strip, i % op->out.c, y, y + 1, 0, op->out.w});
     }
 }
 
@@ -93,8 +95,7 @@ static conv_status tabulate(void *self, const convi_problem *p)
 {
     general_op *op = self;
     convi_resize_op *r = &op->resize;
-    return convi_resize_tabulate(&r->base.zone, &p->resize,
-                                 op->is_transposed ? &r->x : &r->y,
+    return convi_resize_tabulate(&r->base.zone, &p->resize, op->is_transposed ? &r->x : &r->y,
                                  op->is_transposed ? &r->y : &r->x);
 }
 

@@ -76,7 +76,8 @@ static conv_status pack_tables(void *self, const convi_problem *p)
         return zone->status;
     const ptrdiff_t lanes = h->pixels > 1 ? r->base.kernels->lanes : 1;
     const ptrdiff_t groups = convi_div_up(p->out.w, h->pixels);
-    float *weights = convi_zone_allocate_zeroed(zone, groups, ((h->taps + 1) * lanes + 1) * sizeof *weights);
+    float *weights =
+        convi_zone_allocate_zeroed(zone, groups, ((h->taps + 1) * lanes + 1) * sizeof *weights);
     if (!weights)
         return zone->status;
     int32_t *orders = (int32_t *)(weights + groups * h->taps * lanes);
@@ -99,9 +100,9 @@ static ptrdiff_t cut_strips(convi_separable_resize *op, const convi_problem *p)
     const ptrdiff_t columns = reach(op, p, p->out.w - 1) + p->x.taps;
     const double strips =
         (double)convi_max(columns, p->out.w) * (double)op->channels / STRIP_FLOATS;
-    const ptrdiff_t width =
-        (ptrdiff_t)((double)p->out.w / (double)(int64_t)(strips + 1)) + 1;
-    op->strip_width = convi_round_up(convi_min(convi_max(width, MIN_WIDTH), p->out.w), op->horizontal.pixels);
+    const ptrdiff_t width = (ptrdiff_t)((double)p->out.w / (double)(int64_t)(strips + 1)) + 1;
+    op->strip_width =
+        convi_round_up(convi_min(convi_max(width, MIN_WIDTH), p->out.w), op->horizontal.pixels);
     op->strips = convi_div_up(p->out.w, op->strip_width);
     return reach(op, p, convi_min(op->strip_width, p->out.w) - 1) + p->x.taps;
 }
@@ -141,11 +142,12 @@ static double estimate_seconds(const convi_separable_resize *op, const convi_pro
     const double per_pixel = per_vector * (double)op->channels / op->resize.base.kernels->lanes;
     const double columns = (double)(reach(op, p, p->out.w - 1) + p->x.taps);
     const double width = (double)p->out.w, height = (double)p->out.h, taps = (double)p->y.taps;
-    const double reading =
-        columns * per_pixel + (op->packs ? per_packed_pixel * (op->is_sparse ? width : columns) : 0);
+    const double reading = columns * per_pixel +
+                           (op->packs ? per_packed_pixel * (op->is_sparse ? width : columns) : 0);
     const double cycles =
         op->is_horizontal_first
-            ? (height * convi_resize_step(&p->resize.y) + taps) * (reading + width * horizontal_cycles) +
+            ? (height * convi_resize_step(&p->resize.y) + taps) *
+                      (reading + width * horizontal_cycles) +
                   height * (per_row + width * taps * per_pixel)
             : height * (per_row + taps * reading + width * (horizontal_cycles + per_pixel));
     const ptrdiff_t planes = p->in.n * (p->in.c / op->channels);

@@ -51,7 +51,8 @@ static void gather(const strip *s, const char *row, char *to)
         gather_by(s, row, bytes, (size_t)bytes, to);
 }
 
-/* Returns the strip's samples in input row `y`, contiguous: in place, or else in packed row `slot`. */
+/* Returns the strip's samples in input row `y`, contiguous: in place, or else in packed row `slot`.
+ */
 static const char *input_row(const strip *s, ptrdiff_t y, ptrdiff_t slot)
 {
     const convi_separable_resize *op = s->op;
@@ -83,7 +84,8 @@ static float *output_line(const strip *s, ptrdiff_t index)
     return line_at(s, s->op->outputs_at, s->horizontal.to_stride, index);
 }
 
-/* Lists the rows that have a weight in output row `y`: those of the line buffer, or of the input. */
+/* Lists the rows that have a weight in output row `y`: those of the line buffer, or of the input.
+ */
 static inline convi_resize_vertical list_rows(const strip *s, ptrdiff_t y, ptrdiff_t count)
 {
     const convi_separable_resize *op = s->op;
@@ -95,8 +97,9 @@ static inline convi_resize_vertical list_rows(const strip *s, ptrdiff_t y, ptrdi
         const ptrdiff_t row = table->first[y] + t;
         weights[taps] = (float)table->weights[y * table->taps + t];
         if (weights[taps] != 0)
-            rows[taps++] = op->is_horizontal_first ? (const char *)output_line(s, (size_t)row % RING)
-                                                   : input_row(s, row, t);
+            rows[taps++] = op->is_horizontal_first
+                               ? (const char *)output_line(s, (size_t)row % RING)
+                               : input_row(s, row, t);
     }
     return (convi_resize_vertical){rows, weights, taps, count};
 }
@@ -138,7 +141,8 @@ static void sum_input_rows(const strip *s, ptrdiff_t y, float *line)
     for (ptrdiff_t x = 0; x < s->in_count; x++) {
         double sum = 0;
         for (ptrdiff_t t = 0; t < pass.taps; t++)
-            sum += pass.weights[t] * convi_sample_f64(type, pass.rows[t] + x * conv_type_size(type));
+            sum +=
+                pass.weights[t] * convi_sample_f64(type, pass.rows[t] + x * conv_type_size(type));
         line[x] = (float)sum;
     }
 }
@@ -213,8 +217,9 @@ void convi_separable_resize_compute(const void *self, convi_cpu_task task)
     const ptrdiff_t right = convi_min(left + op->strip_width, r->out.w);
     if (task.scale != 1) {
         for (ptrdiff_t i = c; i < c + op->channels; i++)
-            convi_resize_in_f64(r, task.operands,
-                                (convi_resize_region){n, i, task.first_row, task.end_row, left, right});
+            convi_resize_in_f64(
+                r, task.operands,
+                (convi_resize_region){n, i, task.first_row, task.end_row, left, right});
         return;
     }
     strip s = {.op = op,
@@ -226,7 +231,8 @@ void convi_separable_resize_compute(const void *self, convi_cpu_task task)
                .width = right - left,
                .in_count = (convi_resize_column(op, left, right - 1) + r->x.taps) * op->channels,
                .out_count = (right - left) * op->channels,
-               .is_out_dense = op->channels == 1 ? r->out.w_stride == 1 : convi_is_interleaved(&r->out),
+               .is_out_dense =
+                   op->channels == 1 ? r->out.w_stride == 1 : convi_is_interleaved(&r->out),
                .horizontal = op->horizontal};
     convi_resize_horizontal *h = &s.horizontal;
     const ptrdiff_t group = left / h->pixels, lanes = h->pixels > 1 ? s.kernels->lanes : 1;

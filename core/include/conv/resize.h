@@ -26,7 +26,8 @@ typedef enum conv_resize_edge {
 typedef struct conv_resize_desc {
     size_t struct_size;
     conv_interpolation method;
-    int antialias; /**< Stretches a linear or cubic kernel by the factor by which an axis shrinks. */
+    int antialias; /**< Stretches a linear or cubic kernel by the factor by which an axis shrinks.
+                    */
     conv_resize_edge edge;
     int reserved;   /**< Must be 0. */
     double cubic_a; /**< The cubic's slope at 1, from -1 to 0. OpenCV and ONNX have -0.75. */

@@ -16,8 +16,8 @@ INLINE void sum_block(conv_type type, const convi_resize_vertical *p, ptrdiff_t 
     ROLLED_FOR (ptrdiff_t t = first + 1; t < end; t++) {
         const char *row = p->rows[t] + offset_bytes;
         UNROLLED_FOR (int i = 0; i < vectors; i++)
-            sums[i] =
-                vec_fma(load_samples(type, row + i * stride_bytes), vec_set(p->weights[t]), sums[i]);
+            sums[i] = vec_fma(load_samples(type, row + i * stride_bytes), vec_set(p->weights[t]),
+                              sums[i]);
     }
 }
 
@@ -146,8 +146,8 @@ INLINE void add_pair(const float *from, ptrdiff_t from_stride, bool is_wide,
             const vec taken =
                 is_wide ? vec_permute_two(low, high, orders[t]) : vec_permute(low, orders[t]);
             const vec kept = (vec)((i32vec)taken & (weight[t] != vec_set(0)));
-            sums[r] = is_first && t == 0 ? vec_mul(kept, weight[t])
-                                         : vec_fma(kept, weight[t], sums[r]);
+            sums[r] =
+                is_first && t == 0 ? vec_mul(kept, weight[t]) : vec_fma(kept, weight[t], sums[r]);
         }
     }
 }
