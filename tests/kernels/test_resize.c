@@ -16,7 +16,9 @@ static void check_vertical(bool converts_input)
     float weights[MAX_TAPS];
     const convi_resize_vertical pass = {rows, weights, any_taps(), trial.lanes - 1 + any_count()};
     for (int t = 0; t < pass.taps; t++) {
-        rows[t] = t >= MAX_BUFFERS ? rows[draw(0, t - 1)] : samples(converts_input ? type : CONV_F32, pass.count);
+        rows[t] = t >= MAX_BUFFERS ? rows[draw(0, t - 1)]
+                  : converts_input ? samples(type, pass.count)
+                                   : fractions(pass.count);
         weights[t] = (float)(converts_input ? draw(-3, 3) : draw(-300, 300));
     }
     if (converts_input)

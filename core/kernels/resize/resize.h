@@ -36,7 +36,8 @@ typedef struct convi_resize_horizontal {
 } convi_resize_horizontal;
 
 typedef struct convi_resize_kernels {
-    /* The first reads any type within f32 and writes floats. The second does the reverse. */
+    /* The first reads any type within f32 and writes floats. The second does the reverse,
+     * and saturates only sums below 2^31. */
     void (*sum_samples)(conv_type type, const convi_resize_vertical *pass, float *to);
     void (*sum_floats)(conv_type type, const convi_resize_vertical *pass, void *to);
     /* A group is one pixel, with vectors along its channels. The weights are [groups][taps]. */
