@@ -67,6 +67,26 @@ INLINE u16vec u16vec_load_u8(const uint8_t *from)
     return (u16vec)_mm256_cvtepu8_epi16(_mm_loadu_si128((const __m128i *)from));
 }
 
+INLINE i32vec i32vec_load_u8(const uint8_t *from)
+{
+    return (i32vec)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i_u *)from));
+}
+
+INLINE i32vec i32vec_load_u16(const uint16_t *from)
+{
+    return (i32vec)_mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i_u *)from));
+}
+
+INLINE i32vec i32vec_load_i16(const int16_t *from)
+{
+    return (i32vec)_mm256_cvtepi16_epi32(_mm_loadu_si128((const __m128i_u *)from));
+}
+
+INLINE i32vec i32vec_permute(i32vec a, i32vec lanes)
+{
+    return (i32vec)_mm256_permutevar8x32_epi32((ivec)a, (ivec)lanes) & (lanes >= 0);
+}
+
 #endif
 
 #endif

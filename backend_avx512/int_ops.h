@@ -39,4 +39,25 @@ INLINE u16vec u16vec_load_u8(const uint8_t *from)
     return (u16vec)_mm512_cvtepu8_epi16(_mm256_loadu_si256((const __m256i *)from));
 }
 
+INLINE i32vec i32vec_load_u8(const uint8_t *from)
+{
+    return (i32vec)_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i_u *)from));
+}
+
+INLINE i32vec i32vec_load_u16(const uint16_t *from)
+{
+    return (i32vec)_mm512_cvtepu16_epi32(_mm256_loadu_si256((const __m256i_u *)from));
+}
+
+INLINE i32vec i32vec_load_i16(const int16_t *from)
+{
+    return (i32vec)_mm512_cvtepi16_epi32(_mm256_loadu_si256((const __m256i_u *)from));
+}
+
+INLINE i32vec i32vec_permute(i32vec a, i32vec lanes)
+{
+    const __mmask16 kept = _mm512_cmpge_epi32_mask((ivec)lanes, _mm512_setzero_si512());
+    return (i32vec)_mm512_maskz_permutexvar_epi32(kept, (ivec)lanes, (ivec)a);
+}
+
 #endif

@@ -68,4 +68,27 @@ INLINE u16vec u16vec_load_u8(const uint8_t *from)
     return (u16vec)vmovl_u8(vld1_u8(from));
 }
 
+INLINE i32vec i32vec_load_u8(const uint8_t *from)
+{
+    uint32_t bytes;
+    memcpy(&bytes, from, sizeof bytes);
+    return (i32vec)vmovl_u16(vget_low_u16(vmovl_u8(vreinterpret_u8_u32(vdup_n_u32(bytes)))));
+}
+
+INLINE i32vec i32vec_load_u16(const uint16_t *from)
+{
+    return (i32vec)vmovl_u16(vld1_u16(from));
+}
+
+INLINE i32vec i32vec_load_i16(const int16_t *from)
+{
+    return (i32vec)vmovl_s16(vld1_s16(from));
+}
+
+/* A table look-up gives 0 for a byte index past its end. */
+INLINE i32vec i32vec_permute(i32vec a, i32vec lanes)
+{
+    return (i32vec)vec_permute((vec)a, (vec_order)((u32vec)lanes * 0x04040404 + 0x03020100));
+}
+
 #endif

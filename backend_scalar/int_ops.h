@@ -73,4 +73,29 @@ INLINE u16vec u16vec_load_u8(const uint8_t *from)
     return __builtin_convertvector(bytes, u16vec);
 }
 
+/* These load one sample into each lane. */
+INLINE i32vec i32vec_load_u8(const uint8_t *from)
+{
+    return (i32vec){from[0], from[1], from[2], from[3]};
+}
+
+INLINE i32vec i32vec_load_u16(const uint16_t *from)
+{
+    return (i32vec){from[0], from[1], from[2], from[3]};
+}
+
+INLINE i32vec i32vec_load_i16(const int16_t *from)
+{
+    return (i32vec){from[0], from[1], from[2], from[3]};
+}
+
+/* Lane i of the result is a[lanes[i]], or 0 where that index is from -16 to -1. */
+INLINE i32vec i32vec_permute(i32vec a, i32vec lanes)
+{
+    i32vec result = {0};
+    UNROLLED_FOR (int i = 0; i < VEC_BYTES / 4; i++)
+        result[i] = lanes[i] < 0 ? 0 : a[lanes[i]];
+    return result;
+}
+
 #endif
