@@ -41,8 +41,8 @@ static double sum_error(double terms, double mean_partial_sum)
 }
 
 /* The mean partial sum is the larger of that in the given order, and that in a random order. */
-static convi_filter_measures measure_weights(const convi_problem *p, const void *weights,
-                                             ptrdiff_t count)
+convi_filter_measures convi_measure_reals(const convi_problem *p, const void *weights,
+                                          ptrdiff_t count)
 {
     convi_filter_measures m = {0};
     double partial_sums = 0;
@@ -59,17 +59,25 @@ static convi_filter_measures measure_weights(const convi_problem *p, const void 
     return m;
 }
 
-convi_filter_measures convi_measure_filter(const convi_problem *p, ptrdiff_t k)
+/* The measures of the outer product of two factors. */
+static convi_filter_measures measure_product(convi_filter_measures y, convi_filter_measures x)
 {
-    if (p->weights)
-        return measure_weights(p, convi_real_address(p, p->any_weights, k * p->filter_stride),
-                               (ptrdiff_t)convi_filter_taps(p));
-    const convi_filter_measures y = measure_weights(p, p->any_column, p->y.taps);
-    const convi_filter_measures x = measure_weights(p, p->any_row, p->x.taps);
     return (convi_filter_measures){
         y.sum * x.sum, y.gain * x.gain, fmax(y.mean_partial_sum, x.mean_partial_sum),
         (y.has_negative && x.has_positive) || (y.has_positive && x.has_negative),
         (y.has_positive && x.has_positive) || (y.has_negative && x.has_negative)};
+}
+
+convi_filter_measures convi_measure_filter(const convi_problem *p, ptrdiff_t k)
+{
+    if (p->weights)
+        return convi_measure_reals(p, convi_real_address(p, p->any_weights, k * p->filter_stride),
+                                   (ptrdiff_t)convi_filter_taps(p));
+    const convi_filter_measures plane =
+        measure_product(convi_measure_reals(p, p->any_column, p->y.taps),
+                        convi_measure_reals(p, p->any_row, p->x.taps));
+    return p->any_tube ? measure_product(convi_measure_reals(p, p->any_tube, p->z.taps), plane)
+                       : plane;
 }
 
 static convi_sum_measures measure_filters(const convi_problem *p)
@@ -115,7 +123,8 @@ bool convi_separable_sums_suffice(const convi_problem *p)
 {
     const double height = (double)p->y.taps, width = (double)p->x.taps;
     if (convi_has_weights(p))
-        return sum_error(height + width, p->sums.mean_partial_sum) <= tolerance(p);
+        return sum_error(height + width + (double)(convi_depth_taps(p) - 1),
+                         p->sums.mean_partial_sum) <= tolerance(p);
     const double longest = fmax(height, width);
     const double inexact = is_exact(p, longest) ? longest : height + width;
     return convi_is_max_pooling(p) || (longest <= MAX_PLAIN_SIDE && inexact / 3 <= tolerance(p));
@@ -138,7 +147,7 @@ static float scale_for(const convi_problem *p, double gain)
 
 float convi_overflow_scale(const convi_problem *p, const void *weights, ptrdiff_t count)
 {
-    return scale_for(p, measure_weights(p, weights, count).gain);
+    return scale_for(p, convi_measure_reals(p, weights, count).gain);
 }
 
 float convi_filter_scale(const convi_problem *p)
@@ -151,7 +160,7 @@ float convi_filter_scale(const convi_problem *p)
 bool convi_never_overflows(const convi_problem *p)
 {
     return p->in.type == p->compute_type && measure_filters(p).gain <= CONVI_SATURATION &&
-           measure_weights(p, p->epilogue.any_bias, p->out.c).gain == 0;
+           convi_measure_reals(p, p->epilogue.any_bias, p->out.c).gain == 0;
 }
 
 bool convi_is_blur(const convi_problem *p)

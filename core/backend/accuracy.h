@@ -20,6 +20,10 @@ typedef struct convi_filter_measures {
     bool has_negative, has_positive;
 } convi_filter_measures;
 
+/* Measures `count` of the problem's reals. */
+convi_filter_measures convi_measure_reals(const convi_problem *problem, const void *weights,
+                                          ptrdiff_t count);
+
 /* Measures filter `k`, which may be separable. */
 convi_filter_measures convi_measure_filter(const convi_problem *problem, ptrdiff_t k);
 

@@ -7,7 +7,7 @@
 conv_status convi_fft_measure_filters(const convi_problem *problem, convi_filter_norm *norms,
                                       convi_filter_norm *strictest)
 {
-    const bool is_integer = convi_is_integer(problem->out.type);
+    const bool is_integer = convi_is_integer(problem->out.type) || problem->feeds_integers;
     *strictest = (convi_filter_norm){0, is_integer ? CONVI_BOUND_INTEGER : CONVI_BOUND_WINDOW};
     for (ptrdiff_t k = 0; k < convi_distinct_filters(problem); k++) {
         const convi_filter_measures filter = convi_measure_filter(problem, k);

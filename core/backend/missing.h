@@ -16,7 +16,7 @@ typedef struct convi_missing_job {
     convi_layout in, out;         /* The caller's tensors. */
     convi_layout split, filtered; /* One tile's values. Its weights follow, in the same layout. */
     /* Samples outside the counted range are absent: they have no weight, and win no maximum. */
-    convi_pool_axis y, x;
+    convi_pool_axis z, y, x;
     conv_border border;
     float border_value;
     convi_missing missing;
@@ -33,6 +33,7 @@ typedef struct convi_missing_tile {
      * the window's height and stride. Each split row is then followed by that many spare ones.
      */
     ptrdiff_t binned_rows;
+    ptrdiff_t slices; /* 0 for an image. */
 } convi_missing_tile;
 
 enum {

@@ -40,6 +40,7 @@ typedef struct convi_pool_axis {
     ptrdiff_t counted_begin, counted_end; /* An average's divisor counts taps in this range. */
 } convi_pool_axis;
 
+convi_pool_axis convi_pool_z(const convi_problem *problem); /* An image has one slice. */
 convi_pool_axis convi_pool_y(const convi_problem *problem);
 convi_pool_axis convi_pool_x(const convi_problem *problem);
 

@@ -16,6 +16,12 @@ static convi_pool_axis make_axis(const convi_problem *p, convi_axis axis, ptrdif
                                      : (convi_pool_axis){axis, size, 0, size};
 }
 
+convi_pool_axis convi_pool_z(const convi_problem *problem)
+{
+    const convi_axis z = problem->in.d > 0 ? problem->z : (convi_axis){1, 1, 1, 0};
+    return make_axis(problem, z, convi_slices(&problem->in), problem->pooling.pad_back);
+}
+
 convi_pool_axis convi_pool_y(const convi_problem *problem)
 {
     return make_axis(problem, problem->y, problem->in.h, problem->pooling.pad_bottom);

@@ -48,6 +48,7 @@ typedef struct convi_pooling {
     convi_reducer reducer;
     bool counts_padding;             /* In the divisor of a mean. */
     ptrdiff_t pad_bottom, pad_right; /* With ceil_mode, the last windows may reach past these. */
+    ptrdiff_t pad_back;              /* Likewise, for a volume. */
 } convi_pooling;
 
 /*
@@ -84,7 +85,7 @@ typedef struct convi_missing {
      * discarded, and need not meet the error bounds.
      */
     bool has_anchor;
-    ptrdiff_t anchor_y, anchor_x;
+    ptrdiff_t anchor_y, anchor_x, anchor_z;
 } convi_missing;
 
 /* What the rounding error of a convolution's sums depends on. Each is the maximum over filters. */
@@ -125,7 +126,8 @@ typedef struct convi_problem {
 
     /*
      * The rest is only for the kinds with weights, which are already flipped if the caller asked.
-     * Filter k is [in.c / groups][y.taps][x.taps] at weights + k * filter_stride.
+     * Filter k is [in.c / groups][y.taps][x.taps] at weights + k * filter_stride. A volume's
+     * filter is z.taps of those, one after another.
      */
     union {
         const float *weights;
@@ -141,9 +143,11 @@ typedef struct convi_problem {
         const float *row;
         const void *any_row;
     };
+    const void *any_tube; /* The third factor of a volume's separable filter: [z.taps]. */
     conv_precision precision;
     convi_sum_measures sums; /* Set by convi_op_create(), for backend/accuracy.h. */
     bool needs_compensation; /* It is one pass of a problem that plain f32 sums would not serve. */
+    bool feeds_integers;     /* It is a pass whose results end in an integer output. */
     bool excludes_layers;    /* Its partial sums must not overflow, as a layer algorithm's may. */
     bool is_blur; /* As convi_is_blur(), in a plan: finite samples must give finite outputs. */
 } convi_problem;
@@ -226,11 +230,18 @@ static inline ptrdiff_t convi_input_span(const convi_axis *axis, ptrdiff_t outpu
     return (outputs - 1) * axis->stride + convi_window_span(axis);
 }
 
+/* The window's taps along z, which are 1 for an image. */
+static inline ptrdiff_t convi_depth_taps(const convi_problem *problem)
+{
+    return problem->in.d > 0 ? problem->z.taps : 1;
+}
+
 /* The number of samples that one output depends on. */
 static inline double convi_filter_taps(const convi_problem *problem)
 {
     const ptrdiff_t channels = problem->in.c / problem->groups;
-    return (double)channels * (double)problem->y.taps * (double)problem->x.taps;
+    return (double)channels * (double)convi_depth_taps(problem) * (double)problem->y.taps *
+           (double)problem->x.taps;
 }
 
 /* The number of filters that are stored: one if they are all the same. */
@@ -242,7 +253,8 @@ static inline ptrdiff_t convi_distinct_filters(const convi_problem *problem)
 /* The number of [y.taps][x.taps] planes in `weights`. */
 static inline ptrdiff_t convi_weight_planes(const convi_problem *problem)
 {
-    return convi_distinct_filters(problem) * (problem->in.c / problem->groups);
+    return convi_distinct_filters(problem) * convi_depth_taps(problem) *
+           (problem->in.c / problem->groups);
 }
 
 /* The bytes that a run must read and write. */

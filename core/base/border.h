@@ -29,4 +29,16 @@ CONVI_ANYWHERE static inline ptrdiff_t convi_border_index(conv_border border, pt
     return index < size ? index : mirror - index;
 }
 
+/* The distance at which the extended image repeats; 0 if it does not. */
+static inline ptrdiff_t convi_border_period(conv_border border, ptrdiff_t size)
+{
+    if (border == CONV_BORDER_CONSTANT)
+        return 0;
+    if (size == 1 || border == CONV_BORDER_WRAP)
+        return size;
+    return border == CONV_BORDER_REFLECT      ? 2 * size
+           : border == CONV_BORDER_REFLECT101 ? 2 * size - 2
+                                              : 0;
+}
+
 #endif

@@ -125,6 +125,17 @@ static inline bool convi_has_float_rows(const convi_layout *layout)
     return layout->type == CONV_F32 && layout->w_stride == 1;
 }
 
+/* Sets the stride of each axis of size 1 to 0, as algorithms expect. */
+static inline convi_layout convi_without_unused_strides(convi_layout l)
+{
+    l.n_stride *= l.n > 1;
+    l.c_stride *= l.c > 1;
+    l.d_stride *= l.d > 1;
+    l.h_stride *= l.h > 1;
+    l.w_stride *= l.w > 1;
+    return l;
+}
+
 static inline bool convi_same_sizes(const convi_layout *a, const convi_layout *b)
 {
     return a->n == b->n && a->c == b->c && a->d == b->d && a->h == b->h && a->w == b->w;

@@ -74,6 +74,12 @@ static convi_missing_args args_of(const convi_problem *p, const convi_missing_jo
                                 tensor_of(&job->filtered),
                                 axis_of(job->y, p->missing.anchor_y),
                                 axis_of(job->x, p->missing.anchor_x),
+                                axis_of(job->z, p->missing.anchor_z),
+                                .in_slices = job->z.size,
+                                .in_slice_bytes = convi_slice_offset(&job->in, 1),
+                                .out_slice_bytes = convi_slice_offset(&job->out, 1),
+                                .split_slice_stride = job->split.d_stride,
+                                .filtered_slice_stride = job->filtered.d_stride,
                                 .group_inputs = p->in.c / p->groups,
                                 .group_outputs = p->out.c / p->groups,
                                 .rule = job->rule,
@@ -89,7 +95,7 @@ static bool can_fuse(const convi_problem *problem)
 {
     convi_problem p = *problem;
     convi_measure_sums(&p);
-    if (p.y.dilation > 1 || p.x.dilation > 1)
+    if (p.y.dilation > 1 || p.x.dilation > 1 || p.in.d > 0)
         return false;
     if (p.kind == CONVI_POOLING)
         return convi_separable_sums_suffice(&p);
@@ -174,11 +180,12 @@ static conv_status prepare_fused(const conv_context *ctx, const convi_problem *p
 }
 
 static conv_status prepare_step(missing_op *self, const convi_missing_device *device,
-                                convi_missing_launch launch, int step)
+                                convi_missing_launch launch, int step, ptrdiff_t slices)
 {
     const convi_missing_tensor t = step == SPLIT ? launch.args.split : launch.args.out;
     launch.kernel = step == SPLIT ? CONVI_MISSING_SPLIT : CONVI_MISSING_MERGE;
-    launch.args.items = t.n * t.c * t.w * convi_div_up((ptrdiff_t)t.h, CONVI_MISSING_BLOCK);
+    launch.args.slice_items = t.n * t.c * t.w * convi_div_up((ptrdiff_t)t.h, CONVI_MISSING_BLOCK);
+    launch.args.items = launch.args.slice_items * slices;
     launch.groups =
         convi_min(convi_div_up((ptrdiff_t)launch.args.items, device->group), MAX_GROUPS);
     return device->prepare(self->ctx, &launch, &self->step[step]);
@@ -221,9 +228,9 @@ static conv_status prepare_steps(const conv_context *ctx, const convi_missing_jo
     *self = (missing_op){.op = {.run = run, .destroy = destroy}, .ctx = ctx};
     conv_status status = prepare_filter(self, job, *ordinary, algorithm);
     if (status == CONV_OK)
-        status = prepare_step(self, device, *launch, SPLIT);
+        status = prepare_step(self, device, *launch, SPLIT, convi_slices(&job->split));
     if (status == CONV_OK)
-        status = prepare_step(self, device, *launch, MERGE);
+        status = prepare_step(self, device, *launch, MERGE, convi_slices(&job->out));
     if (status != CONV_OK) {
         destroy(&self->op);
         return status;
@@ -237,7 +244,7 @@ conv_status convi_gpu_missing(const conv_context *ctx, const convi_problem *p,
                               convi_op **op)
 {
     const convi_missing_tile whole = {
-        p->in.n, p->in.c, p->out.h, p->out.w, convi_is_interleaved(&p->in), 1};
+        p->in.n, p->in.c, p->out.h, p->out.w, convi_is_interleaved(&p->in), 1, p->out.d};
     convi_missing_job job;
     convi_problem ordinary;
     conv_status status = convi_missing_lower(p, whole, &job, &ordinary);

@@ -40,9 +40,12 @@ typedef struct convi_missing_axis {
  */
 typedef struct convi_missing_args {
     convi_missing_tensor in, out, split, filtered; /* As in convi_missing_job. */
-    convi_missing_axis y, x;
+    convi_missing_axis y, x, z;
     convi_index group_inputs, group_outputs; /* The channels of a filter's group. */
     convi_index items;                       /* The blocks that the split or the merge has. */
+    /* A volume's slices take `slice_items` each. An image is one slice. */
+    convi_index slice_items, in_slices;
+    convi_index in_slice_bytes, out_slice_bytes, split_slice_stride, filtered_slice_stride;
     convi_missing_rule rule;
     int in_type, out_type, border, has_anchor;
     float border_value;

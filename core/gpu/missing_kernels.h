@@ -93,17 +93,21 @@ INLINE element window_of(const convi_missing_args *a, element at)
 INLINE void split_item(const convi_missing_args *a, GLOBAL const unsigned char *in,
                        GLOBAL float *out, convi_index index)
 {
-    element at = find_block(&a->split, index);
+    element at = find_block(&a->split, divmod_wide(&index, a->slice_items));
+    const convi_index z = index - a->z.pad, slice = wide_border_index(a->border, z, a->in_slices);
     const int count = count_before(a->split.h, at.y, BLOCK);
-    out += offset_in(&a->split, at);
+    out += offset_in(&a->split, at) + index * a->split_slice_stride;
     at.y -= a->y.pad;
-    at.x -= a->x.pad;
+    const convi_index x = at.x - a->x.pad;
+    at.x = slice < 0 ? -1 : x; /* A slice of a constant border is read as a column of it. */
+    in += slice < 0 ? 0 : slice * a->in_slice_bytes;
     const element last = {at.n, a->in.c - 1, at.y, at.x};
     float samples[BLOCK], alphas[BLOCK] = {0};
     load_block(a, in, at, samples);
     if (IS_ALPHA)
         load_block(a, in, last, alphas);
-    const bool counts = at.x >= a->x.counted_begin && at.x < a->x.counted_end;
+    const bool counts = x >= a->x.counted_begin && x < a->x.counted_end &&
+                        z >= a->z.counted_begin && z < a->z.counted_end;
     const int top = count_before(a->y.counted_begin, at.y, BLOCK);
     const int bottom = counts ? count_before(a->y.counted_end, at.y, BLOCK) : 0;
     UNROLL
@@ -154,7 +158,10 @@ INLINE void merge_item(const convi_missing_args *a, GLOBAL const float *filtered
                        GLOBAL const float *split, GLOBAL const convi_missing_filter *filters,
                        GLOBAL unsigned char *out, convi_index index)
 {
-    const element at = find_block(&a->out, index);
+    const element at = find_block(&a->out, divmod_wide(&index, a->slice_items));
+    filtered += index * a->filtered_slice_stride;
+    split += (index * a->z.stride + a->z.anchor) * a->split_slice_stride;
+    out += index * a->out_slice_bytes;
     const int count = count_before(a->out.h, at.y, BLOCK);
     convi_weighted own[BLOCK], other[BLOCK] = {{0, 0}};
     load_parts(&a->filtered, filtered, at, 1, count, own);

@@ -1,3 +1,4 @@
 conv_library_part(conv_plan
   axis.c cheapest.c job.c missing.c plan.c pooling.c problem.c rank.c rank_compound.c resize.c select.c
-  simplify.c transposed.c weights.c)
+  simplify.c transposed.c weights.c
+  volume/lower.c volume/run.c volume/steps.c volume/tiling.c)

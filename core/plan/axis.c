@@ -171,6 +171,34 @@ static conv_status read_axis(convi_kind kind, const request *r, convi_axis *axis
     __builtin_unreachable();
 }
 
+static conv_status read_depth(const convi_window_desc *d, convi_problem *p)
+{
+    const conv_depth_window *w = &d->depth_window;
+    const request z = {"depth",
+                       "front",
+                       "back",
+                       p->in.d,
+                       d->depth,
+                       w->stride ? w->stride : 1,
+                       w->dilation ? w->dilation : 1,
+                       w->pad_front,
+                       w->pad_back,
+                       d->output_pad_z,
+                       d->padding,
+                       d->ceil_mode};
+    if (p->in.d > 0)
+        return read_axis(p->kind, &z, &p->z, &p->pooling.pad_back, &p->out.d);
+    p->z = (convi_axis){1, 1, 1, 0};
+    if ((uint64_t)d->depth <= 1 && z.stride == 1 && z.dilation == 1 &&
+        (z.before | z.after | z.output_pad) == 0)
+        return CONV_OK;
+    return convi_fail(CONV_ERR_ARGUMENT,
+                      "`volume` is 0, but the window has a depth of %" PRId64
+                      ", with stride %" PRId64 ", dilation %" PRId64 ", padding %" PRId64
+                      " and %" PRId64 ", and output padding %" PRId64,
+                      z.taps, z.stride, z.dilation, z.before, z.after, z.output_pad);
+}
+
 conv_status convi_axes_read(const convi_window_desc *d, convi_problem *p)
 {
     const conv_window *w = &d->window;
@@ -180,7 +208,9 @@ conv_status convi_axes_read(const convi_window_desc *d, convi_problem *p)
     const request x = {"horizontal", "left",          "right",       p->in.w,
                        d->width,     w->stride_x,     w->dilation_x, w->pad_left,
                        w->pad_right, d->output_pad_x, d->padding,    d->ceil_mode};
-    const conv_status status = read_axis(p->kind, &y, &p->y, &p->pooling.pad_bottom, &p->out.h);
+    conv_status status = read_depth(d, p);
+    if (status == CONV_OK)
+        status = read_axis(p->kind, &y, &p->y, &p->pooling.pad_bottom, &p->out.h);
     return status == CONV_OK ? read_axis(p->kind, &x, &p->x, &p->pooling.pad_right, &p->out.w)
                              : status;
 }

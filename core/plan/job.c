@@ -38,22 +38,26 @@ conv_status conv_desc_job(const conv_desc *desc, const conv_tensor *input,
     /* An FFT, for a kernel of any size, costs about as much as this many taps for each channel and
      * input pixel. */
     static const double FFT_TAPS = 120;
-    const ptrdiff_t channels = p.in.c / p.groups;
+    const bool is_separable = known.weights.rank == 0;
+    const ptrdiff_t channels = p.in.c / p.groups * (is_separable ? 1 : p.z.taps);
     const double taps =
-        fmin(known.weights.rank != 0 ? convi_filter_taps(&p) : (double)(p.y.taps + p.x.taps),
+        fmin(is_separable ? (double)(p.z.taps - 1 + p.y.taps + p.x.taps) : convi_filter_taps(&p),
              FFT_TAPS * (double)channels * (double)p.y.stride * (double)p.x.stride);
-    const double phases = known.transposed ? (double)p.y.stride * (double)p.x.stride : 1;
+    const double phases =
+        known.transposed ? (double)p.z.stride * (double)p.y.stride * (double)p.x.stride : 1;
     return add_to_job(&p, 2 * taps / phases * (double)convi_element_count(&p.out), job);
 }
 
 conv_status conv_pool_desc_job(const conv_pool_desc *desc, const conv_tensor *input,
                                const conv_tensor *output, conv_job *job)
 {
-    enum { FLOPS_PER_SAMPLE = 6 }; /* Three for each axis, whatever the window. */
+    enum { FLOPS_PER_AXIS = 3 }; /* For each sample, whatever the window. */
     convi_problem p;
     const conv_status status = convi_pooling_read(desc, input, output, &p);
     return status == CONV_OK
-               ? add_to_job(&p, FLOPS_PER_SAMPLE * (double)convi_element_count(&p.in), job)
+               ? add_to_job(
+                     &p, FLOPS_PER_AXIS * (p.in.d > 0 ? 3 : 2) * (double)convi_element_count(&p.in),
+                     job)
                : status;
 }
 

@@ -46,21 +46,25 @@ conv_status convi_missing_read(conv_missing missing, double value, convi_problem
 {
     if (missing == CONV_MISSING_NONE)
         return CONV_OK;
+    const bool keeps_depth = p->z.stride == 1 && p->out.d == p->in.d;
     const bool keeps_height = p->y.stride == 1 && p->out.h == p->in.h;
     const bool keeps_width = p->x.stride == 1 && p->out.w == p->in.w;
     const bool is_alpha = missing == CONV_MISSING_ALPHA;
-    p->missing = (convi_missing){
-        .method = is_alpha                  ? CONVI_MISSING_ALPHA
-                  : convi_is_max_pooling(p) ? CONVI_MISSING_MAXIMUM
-                                            : CONVI_MISSING_MEAN,
-        .value = is_alpha || missing == CONV_MISSING_NAN ? NAN
-                 : p->in.type == CONV_F64                ? value
-                                                         : (float)value,
-        .marker = missing == CONV_MISSING_VALUE ? value : NAN,
-        .has_anchor = !is_alpha && (convi_has_weights(p) || (keeps_height && keeps_width)),
-        .anchor_y = anchor_of(&p->y, keeps_height),
-        .anchor_x = anchor_of(&p->x, keeps_width)};
-    if (is_alpha && p->y.taps == 1 && p->x.taps == 1) /* Alpha cancels, but for rounding errors. */
+    p->missing =
+        (convi_missing){.method = is_alpha                  ? CONVI_MISSING_ALPHA
+                                  : convi_is_max_pooling(p) ? CONVI_MISSING_MAXIMUM
+                                                            : CONVI_MISSING_MEAN,
+                        .value = is_alpha || missing == CONV_MISSING_NAN ? NAN
+                                 : p->in.type == CONV_F64                ? value
+                                                                         : (float)value,
+                        .marker = missing == CONV_MISSING_VALUE ? value : NAN,
+                        .has_anchor = !is_alpha && (convi_has_weights(p) ||
+                                                    (keeps_depth && keeps_height && keeps_width)),
+                        .anchor_z = anchor_of(&p->z, keeps_depth),
+                        .anchor_y = anchor_of(&p->y, keeps_height),
+                        .anchor_x = anchor_of(&p->x, keeps_width)};
+    /* With one tap, alpha cancels, but for rounding errors. */
+    if (is_alpha && p->z.taps == 1 && p->y.taps == 1 && p->x.taps == 1)
         p->missing.method = CONVI_MISSING_NONE;
     return check_kind(missing, p);
 }
@@ -158,7 +162,9 @@ static bool lay_out(convi_layout *l, bool is_interleaved, ptrdiff_t binned_rows)
     const ptrdiff_t pixel = is_interleaved ? l->c : 1;
     const ptrdiff_t room = convi_round_up(l->w, CONVI_MISSING_ROW_PIXELS);
     const ptrdiff_t rows = binned_rows > 1 ? 1 + binned_rows : 1;
-    if ((double)l->n * (double)l->c * (double)l->h * 2 * (double)rows * (double)room >
+    const ptrdiff_t slices = convi_slices(l);
+    if ((double)l->n * (double)l->c * (double)slices * (double)l->h * 2 * (double)rows *
+            (double)room >
         (double)CONVI_MAX_EXTENT)
         return false;
     /* An odd number of cache lines, so that the rows of a window fall in different cache sets. */
@@ -166,19 +172,10 @@ static bool lay_out(convi_layout *l, bool is_interleaved, ptrdiff_t binned_rows)
     l->type = CONV_F32;
     l->w_stride = pixel;
     l->h_stride = row;
-    l->c_stride = is_interleaved ? 1 : l->h * row;
-    l->n_stride = l->c / pixel * l->h * row;
+    l->d_stride = l->h * row;
+    l->c_stride = is_interleaved ? 1 : slices * l->d_stride;
+    l->n_stride = l->c / pixel * slices * l->d_stride;
     return true;
-}
-
-/* Algorithms expect a stride of 0 along an axis of size 1. */
-static convi_layout without_unused_strides(convi_layout l)
-{
-    l.n_stride *= l.n > 1;
-    l.c_stride *= l.c > 1;
-    l.h_stride *= l.h > 1;
-    l.w_stride *= l.w > 1;
-    return l;
 }
 
 static convi_pool_axis counted_axis(const convi_problem *p, convi_pool_axis axis)
@@ -206,7 +203,8 @@ static bool is_mostly_border(const convi_missing_job *job)
     const convi_layout *l = &job->split;
     const double images =
         (double)convi_element_count(&job->in) + (double)convi_element_count(&job->out);
-    return (double)l->n * (double)l->c * (double)l->h * (double)l->w > fmax(32 * images, 0x1p26);
+    const double planes = (double)l->n * (double)l->c * (double)convi_slices(l);
+    return planes * (double)l->h * (double)l->w > fmax(32 * images, 0x1p26);
 }
 
 conv_status convi_missing_lower(const convi_problem *p, convi_missing_tile tile,
@@ -219,14 +217,17 @@ conv_status convi_missing_lower(const convi_problem *p, convi_missing_tile tile,
         .split = {.memory = p->in.memory,
                   .n = tile.images,
                   .c = tile.channels,
+                  .d = tile.slices > 0 ? convi_input_span(&p->z, tile.slices) : 0,
                   .h =
                       ((tile.rows - 1) * p->y.stride + convi_window_span(&p->y)) / tile.binned_rows,
                   .w = (tile.columns - 1) * p->x.stride + convi_window_span(&p->x)},
         .filtered = {.memory = p->in.memory,
                      .n = tile.images,
                      .c = tile.channels == p->in.c ? p->out.c : 1,
+                     .d = tile.slices,
                      .h = tile.rows,
                      .w = tile.columns},
+        .z = counted_axis(p, convi_pool_z(p)),
         .y = counted_axis(p, convi_pool_y(p)),
         .x = counted_axis(p, convi_pool_x(p)),
         .border = p->border,
@@ -244,13 +245,13 @@ conv_status convi_missing_lower(const convi_problem *p, convi_missing_tile tile,
                           CONVI_SIZES_OF(&job->split));
 
     *ordinary = *p;
-    ordinary->in = without_unused_strides(job->split);
-    ordinary->out = without_unused_strides(job->filtered);
+    ordinary->in = convi_without_unused_strides(job->split);
+    ordinary->out = convi_without_unused_strides(job->filtered);
     ordinary->groups = convi_min(p->groups, tile.channels);
     ordinary->y.taps /= tile.binned_rows;
     ordinary->y.stride /= tile.binned_rows;
-    ordinary->y.pad = ordinary->x.pad = 0;
-    ordinary->pooling.pad_bottom = ordinary->pooling.pad_right = 0;
+    ordinary->z.pad = ordinary->y.pad = ordinary->x.pad = 0;
+    ordinary->pooling.pad_back = ordinary->pooling.pad_bottom = ordinary->pooling.pad_right = 0;
     ordinary->border = CONV_BORDER_CONSTANT;
     ordinary->border_value = 0;
     ordinary->epilogue.activation = convi_no_activation();

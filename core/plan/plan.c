@@ -27,21 +27,6 @@ static conv_status create_op(const conv_context *ctx, const convi_problem *probl
                                          : convi_op_create(ctx, problem, algorithm, op);
 }
 
-/* A forced algorithm may need the problem as it was given, as Winograd needs its 3x3. */
-static conv_status create_simplified_op(const conv_context *ctx, const convi_problem *problem,
-                                        const char *algorithm, convi_op **op)
-{
-    convi_problem simple = *problem;
-    void *weights;
-    conv_status status = convi_problem_simplify(ctx, &simple, &weights);
-    if (status == CONV_OK)
-        status = create_op(ctx, &simple, algorithm, op);
-    if (status == CONV_ERR_UNSUPPORTED && (weights || simple.out.h != problem->out.h))
-        status = create_op(ctx, problem, algorithm, op);
-    convi_free(ctx, weights);
-    return status;
-}
-
 static conv_status make_plan(const conv_context *ctx, convi_problem *problem,
                              const conv_plan_options *options, conv_plan **made)
 {
@@ -56,8 +41,8 @@ static conv_status make_plan(const conv_context *ctx, convi_problem *problem,
                         problem->epilogue.has_residual};
     problem->workspace_limit = options->workspace_limit;
     const char *name = options->algorithm;
-    conv_status status = create_simplified_op(
-        ctx, problem, name && strcmp(name, "auto") != 0 ? name : NULL, &plan->op);
+    conv_status status = convi_simplified_create(
+        ctx, problem, name && strcmp(name, "auto") != 0 ? name : NULL, create_op, &plan->op);
     if (status == CONV_OK)
         status = convi_scratch_create(ctx, plan->op->workspace_bytes, &plan->scratch);
     if (status == CONV_OK)

@@ -22,12 +22,17 @@ conv_status convi_pooling_geometry(const conv_pool_desc *given, const conv_tenso
                     .counts_padding = desc.count_padding},
         .epilogue.activation = convi_no_activation(),
         .workspace_limit = SIZE_MAX};
-    status = convi_layout_read("the input", input, &p->in);
+    status = convi_problem_read_input(input, desc.volume, p);
     p->out.n = p->in.n;
     p->groups = p->out.c = p->in.c;
-    const convi_window_desc window = {
-        desc.window, desc.padding, desc.height == CONV_POOL_GLOBAL ? p->in.h : desc.height,
-        desc.width == CONV_POOL_GLOBAL ? p->in.w : desc.width, .ceil_mode = desc.ceil_mode};
+    const convi_window_desc window = {desc.window,
+                                      desc.padding,
+                                      desc.height == CONV_POOL_GLOBAL ? p->in.h : desc.height,
+                                      desc.width == CONV_POOL_GLOBAL ? p->in.w : desc.width,
+                                      .ceil_mode = desc.ceil_mode,
+                                      .depth_window = desc.depth_window,
+                                      .depth =
+                                          desc.depth == CONV_POOL_GLOBAL ? p->in.d : desc.depth};
     if (status == CONV_OK)
         status = convi_axes_read(&window, p);
     const double missing =
@@ -47,5 +52,13 @@ conv_status conv_pool_desc_output_size(const conv_pool_desc *desc, const conv_te
 {
     convi_problem problem;
     const conv_status status = convi_pooling_geometry(desc, input, &problem);
-    return status == CONV_OK ? convi_problem_output_size(&problem, size) : status;
+    return status == CONV_OK ? convi_problem_output_size(&problem, false, size) : status;
+}
+
+conv_status conv_pool_desc_output_size_3d(const conv_pool_desc *desc, const conv_tensor *input,
+                                          int64_t size[5])
+{
+    convi_problem problem;
+    const conv_status status = convi_pooling_geometry(desc, input, &problem);
+    return status == CONV_OK ? convi_problem_output_size(&problem, true, size) : status;
 }

@@ -5,6 +5,7 @@
 #include "base/input_limits.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 static conv_status read_constant(const char *name, const conv_tensor *tensor, bool rank_is_right,
                                  const char *ranks, convi_layout *layout)
@@ -14,7 +15,24 @@ static conv_status read_constant(const char *name, const conv_tensor *tensor, bo
                           tensor->rank, ranks);
     if (tensor->memory == CONV_DEVICE)
         return convi_fail(CONV_ERR_ARGUMENT, "%s must be in host memory", name);
-    return convi_layout_read(name, tensor, layout);
+    /* Of the constants, only a volume's weights have an odd rank above 1. */
+    return convi_layout_read_as(name, tensor, tensor->rank == 3 || tensor->rank == 5, layout);
+}
+
+/* Gives the sizes of the outer product of a column, a row and, for a volume, a tube. */
+static conv_status read_factors(const conv_desc *desc, convi_layout *kernel)
+{
+    convi_layout column = {0}, tube = {0};
+    conv_status status =
+        read_constant("the column", &desc->column, desc->column.rank == 1, "1", &column);
+    if (status == CONV_OK)
+        status = read_constant("the row", &desc->row, desc->row.rank == 1, "1", kernel);
+    if (status == CONV_OK && (desc->volume || desc->tube.rank != 0))
+        status = read_constant("the tube", &desc->tube, desc->volume && desc->tube.rank == 1,
+                               desc->volume ? "1 for a volume" : "0 unless `volume` is 1", &tube);
+    kernel->h = column.w;
+    kernel->d = tube.w;
+    return status;
 }
 
 /* Gives the sizes that the kernel would have as 4-D weights, and the groups that go with them. */
@@ -22,32 +40,29 @@ static conv_status read_kernel(const conv_desc *desc, ptrdiff_t channels, convi_
                                int64_t *groups)
 {
     const int64_t rank = desc->weights.rank;
-    const bool separable = desc->column.rank != 0 || desc->row.rank != 0;
+    const bool separable = desc->column.rank != 0 || desc->row.rank != 0 || desc->tube.rank != 0;
     if (separable == (rank != 0))
         return convi_fail(CONV_ERR_ARGUMENT,
                           "give either the weights or a column and a row; %s are given",
                           separable ? "both" : "neither");
 
-    conv_status status;
-    if (separable) {
-        convi_layout column = {0};
-        status = read_constant("the column", &desc->column, desc->column.rank == 1, "1", &column);
-        if (status == CONV_OK)
-            status = read_constant("the row", &desc->row, desc->row.rank == 1, "1", kernel);
-        kernel->h = column.w;
-    } else {
-        status = read_constant("the weights tensor", &desc->weights, rank == 2 || rank == 4,
-                               "2 or 4", kernel);
-    }
+    const int64_t axes = 2 + desc->volume;
+    const conv_status status =
+        separable
+            ? read_factors(desc, kernel)
+            : read_constant("the weights tensor", &desc->weights, rank == axes || rank == axes + 2,
+                            desc->volume ? "3 or 5 for a volume"
+                                         : "2 or 4 for an image, or else `volume` must be 1",
+                            kernel);
     *groups = desc->groups;
-    if (status != CONV_OK || rank == 4)
+    if (status != CONV_OK || rank >= 4)
         return status;
 
     if (desc->groups != 1 && desc->groups != channels)
         return convi_fail(CONV_ERR_ARGUMENT,
-                          "%" PRId64 " groups need 4-D weights: this kernel filters each of the "
+                          "%" PRId64 " groups need %d-D weights: this kernel filters each of the "
                           "%td channels alike",
-                          desc->groups, channels);
+                          desc->groups, (int)axes + 2, channels);
     *groups = kernel->n = channels;
     return CONV_OK;
 }
@@ -73,9 +88,9 @@ static conv_status exchange_channels(int64_t groups, ptrdiff_t channels, convi_l
     if (groups < 1 || kernel->n != channels || channels % groups != 0)
         return convi_fail(
             CONV_ERR_ARGUMENT,
-            "transposed weights are [c][k / groups][kh][kw], but these are " CONVI_SIZES
+            "transposed weights are [c][k / groups]%s[kh][kw], but these are " CONVI_SIZES
             ", and the input has %td channels in %" PRId64 " groups",
-            CONVI_SIZES_OF(kernel), channels, groups);
+            kernel->d > 0 ? "[kd]" : "", CONVI_SIZES_OF(kernel), channels, groups);
     kernel->n = kernel->c * (ptrdiff_t)groups;
     kernel->c = channels / (ptrdiff_t)groups;
     return CONV_OK;
@@ -110,6 +125,11 @@ static conv_status check_settings(const conv_desc *desc)
                           "the output padding is %" PRId64 "x%" PRId64
                           ", but the convolution is not transposed",
                           desc->output_pad_y, desc->output_pad_x);
+    if (!desc->transposed && desc->output_pad_z != 0)
+        return convi_fail(CONV_ERR_ARGUMENT,
+                          "the output padding is %" PRId64
+                          " slices, but the convolution is not transposed",
+                          desc->output_pad_z);
     if (desc->transposed && (desc->padding == CONV_PAD_SAME ||
                              desc->border != CONV_BORDER_CONSTANT || border_value_of(desc) != 0))
         return convi_fail(
@@ -118,18 +138,44 @@ static conv_status check_settings(const conv_desc *desc)
     return CONV_OK;
 }
 
+/* Writes "YxX" or, for a volume, "ZxYxX". Returns `text`. */
+static const char *format_sides(const convi_problem *p, ptrdiff_t z, ptrdiff_t y, ptrdiff_t x,
+                                char text[CONVI_SIZES_BYTES])
+{
+    const int used = p->in.d > 0 ? snprintf(text, CONVI_SIZES_BYTES, "%tdx", z) : 0;
+    snprintf(text + used, (size_t)(CONVI_SIZES_BYTES - used), "%tdx%td", y, x);
+    return text;
+}
+
 static conv_status check_limits(const conv_desc *desc, const convi_problem *p)
 {
-    const double height = (double)p->y.taps, width = (double)p->x.taps;
-    if ((desc->weights.rank != 0 ? height * width : fmax(height, width)) > CONVI_MAX_TAPS)
-        return convi_fail(CONV_ERR_ARGUMENT, "the kernel is %tdx%td; the limit is %d taps%s",
-                          p->y.taps, p->x.taps, CONVI_MAX_TAPS,
-                          desc->weights.rank != 0 ? "" : " a side");
-    if (desc->transposed && (double)p->y.stride * (double)p->x.stride > CONVI_MAX_PHASES)
-        return convi_fail(CONV_ERR_ARGUMENT,
-                          "the transposed strides are %tdx%td; the limit on their product is %d",
-                          p->y.stride, p->x.stride, CONVI_MAX_PHASES);
+    const double depth = (double)p->z.taps, height = (double)p->y.taps, width = (double)p->x.taps;
+    const bool is_separable = desc->weights.rank == 0;
+    char text[CONVI_SIZES_BYTES];
+    if ((is_separable ? fmax(depth, fmax(height, width)) : depth * height * width) > CONVI_MAX_TAPS)
+        return convi_fail(CONV_ERR_ARGUMENT, "the kernel is %s; the limit is %d taps%s",
+                          format_sides(p, p->z.taps, p->y.taps, p->x.taps, text), CONVI_MAX_TAPS,
+                          is_separable ? " a side" : "");
+    if (desc->transposed &&
+        (double)p->z.stride * (double)p->y.stride * (double)p->x.stride > CONVI_MAX_PHASES)
+        return convi_fail(
+            CONV_ERR_ARGUMENT, "the transposed strides are %s; the limit on their product is %d",
+            format_sides(p, p->z.stride, p->y.stride, p->x.stride, text), CONVI_MAX_PHASES);
     return CONV_OK;
+}
+
+conv_status convi_problem_read_input(const conv_tensor *input, int64_t volume,
+                                     convi_problem *problem)
+{
+    if (volume != 0 && volume != 1)
+        return convi_fail(CONV_ERR_ARGUMENT, "`volume` is %" PRId64 "; it must be 0 or 1", volume);
+    const conv_status status = convi_layout_read_as("the input", input, volume, &problem->in);
+    if (status == CONV_OK && volume && input->rank < 3)
+        return convi_fail(CONV_ERR_ARGUMENT,
+                          "`volume` is 1, but the input is a flat %tdx%td image of rank %" PRId64
+                          "; a volume has rank 3 to 5",
+                          problem->in.h, problem->in.w, input->rank);
+    return status;
 }
 
 conv_status convi_convolution_geometry(const conv_desc *desc, const conv_tensor *input,
@@ -143,10 +189,10 @@ conv_status convi_convolution_geometry(const conv_desc *desc, const conv_tensor 
     int64_t groups = 0;
     conv_status status = check_settings(desc);
     if (status == CONV_OK)
-        status = convi_layout_read("the input", input, &p->in);
+        status = convi_problem_read_input(input, desc->volume, p);
     if (status == CONV_OK)
         status = read_kernel(desc, p->in.c, &kernel, &groups);
-    if (status == CONV_OK && desc->transposed && desc->weights.rank == 4)
+    if (status == CONV_OK && desc->transposed && desc->weights.rank >= 4)
         status = exchange_channels(groups, p->in.c, &kernel);
     if (status == CONV_OK)
         status = check_groups(groups, p->in.c, &kernel);
@@ -158,8 +204,9 @@ conv_status convi_convolution_geometry(const conv_desc *desc, const conv_tensor 
     p->groups = (ptrdiff_t)groups;
     p->out.n = p->in.n;
     p->out.c = kernel.n;
-    const convi_window_desc window = {desc->window, desc->padding,      kernel.h,
-                                      kernel.w,     desc->output_pad_y, desc->output_pad_x};
+    const convi_window_desc window = {
+        desc->window,       desc->padding, kernel.h,           kernel.w, desc->output_pad_y,
+        desc->output_pad_x, false,         desc->depth_window, kernel.d, desc->output_pad_z};
     status = convi_axes_read(&window, p);
     return status == CONV_OK ? check_limits(desc, p) : status;
 }
@@ -170,8 +217,9 @@ static conv_status expect_sizes(const char *name, const convi_layout *given,
     if (convi_same_sizes(given, needed))
         return CONV_OK;
     return convi_fail(CONV_ERR_ARGUMENT,
-                      "%s is " CONVI_SIZES " (N, C, H, W), but this operation gives " CONVI_SIZES,
-                      name, CONVI_SIZES_OF(given), CONVI_SIZES_OF(needed));
+                      "%s is " CONVI_SIZES " (N, C, %sH, W), but this operation gives " CONVI_SIZES,
+                      name, CONVI_SIZES_OF(given), given->d > 0 ? "D, " : "",
+                      CONVI_SIZES_OF(needed));
 }
 
 conv_status convi_problem_read_output(const conv_tensor *output, convi_problem *problem)
@@ -184,14 +232,21 @@ conv_status convi_problem_read_output(const conv_tensor *output, convi_problem *
     return status == CONV_OK ? expect_sizes("the output", &problem->out, &needed) : status;
 }
 
-conv_status convi_problem_output_size(const convi_problem *problem, int64_t size[4])
+conv_status convi_problem_output_size(const convi_problem *problem, bool is_volume, int64_t *size)
 {
+    const convi_layout *out = &problem->out;
     if (!size)
         return convi_fail_null("the array of sizes");
-    size[0] = problem->out.n;
-    size[1] = problem->out.c;
-    size[2] = problem->out.h;
-    size[3] = problem->out.w;
+    if (is_volume != (out->d > 0))
+        return convi_fail(CONV_ERR_ARGUMENT,
+                          "the output is " CONVI_SIZES ", but %d sizes are asked for",
+                          CONVI_SIZES_OF(out), 4 + is_volume);
+    *size++ = out->n;
+    *size++ = out->c;
+    if (is_volume)
+        *size++ = out->d;
+    *size++ = out->h;
+    *size = out->w;
     return CONV_OK;
 }
 
@@ -211,7 +266,8 @@ conv_status convi_problem_read(const conv_desc *desc, const conv_tensor *input,
         status = convi_problem_read_output(output, problem);
     problem->epilogue.has_residual = desc->residual.rank != 0;
     if (status == CONV_OK && problem->epilogue.has_residual)
-        status = convi_layout_read("the residual", &desc->residual, &problem->epilogue.residual);
+        status = convi_layout_read_as("the residual", &desc->residual, desc->volume,
+                                      &problem->epilogue.residual);
     if (status == CONV_OK && problem->epilogue.has_residual)
         status = expect_sizes("the residual", &problem->epilogue.residual, &problem->out);
     if (status != CONV_OK)
@@ -224,14 +280,26 @@ conv_status convi_problem_read(const conv_desc *desc, const conv_tensor *input,
         problem);
 }
 
-conv_status conv_desc_output_size(const conv_desc *desc, const conv_tensor *input, int64_t size[4])
+static conv_status find_output_size(const conv_desc *desc, const conv_tensor *input, bool is_volume,
+                                    int64_t *size)
 {
     conv_desc known;
     convi_problem problem;
     conv_status status = convi_desc_read(desc, &known);
     if (status == CONV_OK)
         status = convi_convolution_geometry(&known, input, &problem);
-    return status == CONV_OK ? convi_problem_output_size(&problem, size) : status;
+    return status == CONV_OK ? convi_problem_output_size(&problem, is_volume, size) : status;
+}
+
+conv_status conv_desc_output_size(const conv_desc *desc, const conv_tensor *input, int64_t size[4])
+{
+    return find_output_size(desc, input, false, size);
+}
+
+conv_status conv_desc_output_size_3d(const conv_desc *desc, const conv_tensor *input,
+                                     int64_t size[5])
+{
+    return find_output_size(desc, input, true, size);
 }
 
 conv_status convi_options_check(const char *name, conv_precision precision, int reserved)

@@ -46,14 +46,23 @@ typedef struct convi_window_desc {
     int64_t height, width;
     int64_t output_pad_y, output_pad_x; /* Of a transposed convolution. */
     bool ceil_mode;                     /* Of a pooling. */
+    /* These are read only if the input is a volume. */
+    conv_depth_window depth_window;
+    int64_t depth, output_pad_z;
 } convi_window_desc;
 
-/* Sets the axes and the output's height and width, of a problem that has its kind and its input. */
+/* Sets the axes and the output's sizes along them, of a problem that has its kind and its input. */
 conv_status convi_axes_read(const convi_window_desc *desc, convi_problem *problem);
 
 /* For a problem whose `out` has only its sizes: checks the output against them, and takes it. */
 conv_status convi_problem_read_output(const conv_tensor *output, convi_problem *problem);
-conv_status convi_problem_output_size(const convi_problem *problem, int64_t size[4]);
+
+/* Gives the output's sizes: five if `is_volume`, and else four. The problem must agree. */
+conv_status convi_problem_output_size(const convi_problem *problem, bool is_volume, int64_t *size);
+
+/* Reads the input as the description's field `volume` says, and checks that field. */
+conv_status convi_problem_read_input(const conv_tensor *input, int64_t volume,
+                                     convi_problem *problem);
 
 /* Sets `problem->missing` from a description's fields, once the sizes and axes are known. */
 conv_status convi_missing_read(conv_missing missing, double value, convi_problem *problem);

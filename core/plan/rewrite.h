@@ -10,9 +10,10 @@
  * since algorithms vectorize along rows, unless it is staged in strips of rows or an algorithm for
  * narrow images is faster. Neither moves the tensors' first elements.
  *
- * New weights lie in `*storage`, which the caller frees with convi_free().
+ * It then has `create` prepare the operation.
  */
-conv_status convi_problem_simplify(const conv_context *ctx, convi_problem *problem, void **storage);
+conv_status convi_simplified_create(const conv_context *ctx, const convi_problem *problem,
+                                    const char *algorithm, convi_op_factory *create, convi_op **op);
 
 /*
  * As convi_op_create(), for a transposed convolution, which it makes of the device's ordinary ones.
@@ -23,5 +24,8 @@ conv_status convi_transposed_create(const conv_context *ctx, const convi_problem
 
 /* Likewise for an opening, a closing or a top-hat, which it makes of a minimum and a maximum. */
 convi_op_factory convi_rank_compound_create;
+
+/* Likewise for a convolution or a pooling of volumes. A named algorithm runs along y and x. */
+convi_op_factory convi_volume_create;
 
 #endif

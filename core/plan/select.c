@@ -140,6 +140,8 @@ conv_status convi_op_create(const conv_context *ctx, const convi_problem *proble
         return convi_rank_compound_create(ctx, problem, algorithm, op);
     if (problem->missing.method != CONVI_MISSING_NONE)
         return ctx->device->missing(ctx, problem, algorithm, op);
+    if (problem->in.d > 0 && (problem->kind == CONVI_CONVOLUTION || problem->kind == CONVI_POOLING))
+        return convi_volume_create(ctx, problem, algorithm, op);
 
     convi_kind kind = problem->kind;
     if (!ctx->device->algorithms[kind])

@@ -4,6 +4,7 @@
 #include "backend/accuracy.h"
 #include "backend/context.h"
 #include "base/arith.h"
+#include "base/border.h"
 #include "runtime/staged_op.h"
 
 enum {
@@ -29,22 +30,10 @@ static axis_fold keep_taps(const convi_axis *a, ptrdiff_t first, ptrdiff_t taps)
     return (axis_fold){.axis = kept, .given_taps = a->taps, .first = first};
 }
 
-/* The distance at which the extended image repeats; 0 if it does not. */
-static ptrdiff_t period_of(conv_border border, ptrdiff_t size)
-{
-    if (border == CONV_BORDER_CONSTANT)
-        return 0;
-    if (size == 1 || border == CONV_BORDER_WRAP)
-        return size;
-    return border == CONV_BORDER_REFLECT      ? 2 * size
-           : border == CONV_BORDER_REFLECT101 ? 2 * size - 2
-                                              : 0;
-}
-
 static axis_fold fold_axis(const convi_problem *p, const convi_axis *a, ptrdiff_t size,
                            ptrdiff_t outputs)
 {
-    const ptrdiff_t period = period_of(p->border, size);
+    const ptrdiff_t period = convi_border_period(p->border, size);
     const ptrdiff_t max_first = a->pad / a->dilation; /* The padding must not become negative. */
     if (period > 0) {
         const ptrdiff_t taps = convi_min(period / convi_gcd(period, a->dilation), a->taps);
@@ -198,7 +187,8 @@ static bool should_transpose(const conv_context *ctx, const convi_problem *p)
     return is_faster_transposed(ctx, p, p->in.type == p->compute_type ? 1.5 : 2.5);
 }
 
-conv_status convi_problem_simplify(const conv_context *ctx, convi_problem *p, void **storage)
+/* New weights lie in `*storage`, which the caller frees with convi_free(). */
+static conv_status simplify(const conv_context *ctx, convi_problem *p, void **storage)
 {
     const bool transposes = should_transpose(ctx, p);
     *storage = NULL;
@@ -223,4 +213,21 @@ conv_status convi_problem_simplify(const conv_context *ctx, convi_problem *p, vo
     if (transposes)
         transpose(p);
     return CONV_OK;
+}
+
+/* A forced algorithm may need the problem as it was given, as Winograd needs its 3x3. */
+conv_status convi_simplified_create(const conv_context *ctx, const convi_problem *problem,
+                                    const char *algorithm, convi_op_factory *create, convi_op **op)
+{
+    if (problem->in.d > 0) /* A volume's passes are simplified instead. */
+        return create(ctx, problem, algorithm, op);
+    convi_problem simple = *problem;
+    void *weights;
+    conv_status status = simplify(ctx, &simple, &weights);
+    if (status == CONV_OK)
+        status = create(ctx, &simple, algorithm, op);
+    if (status == CONV_ERR_UNSUPPORTED && (weights || simple.out.h != problem->out.h))
+        status = create(ctx, problem, algorithm, op);
+    convi_free(ctx, weights);
+    return status;
 }

@@ -17,6 +17,11 @@ typedef struct phase {
     convi_axis axis;
 } phase;
 
+/* A phase of the output. An image has a single one along z. */
+typedef struct phases {
+    phase z, y, x;
+} phases;
+
 /* The convolution of one phase. */
 typedef struct phase_op {
     convi_op *op;
@@ -77,11 +82,25 @@ static void slice_axis(ptrdiff_t *size, ptrdiff_t *stride, ptrdiff_t count, ptrd
     *stride = count > 1 ? *stride * every : 0;
 }
 
-static ptrdiff_t slice_output(convi_layout *layout, const phase *y, const phase *x)
+static ptrdiff_t slice_output(convi_layout *layout, const phases *f)
 {
-    const ptrdiff_t offset = convi_byte_offset(layout, 0, 0, y->out_first, x->out_first);
-    slice_axis(&layout->h, &layout->h_stride, y->outputs, y->out_stride);
-    slice_axis(&layout->w, &layout->w_stride, x->outputs, x->out_stride);
+    const ptrdiff_t offset = convi_byte_offset(layout, 0, 0, f->y.out_first, f->x.out_first) +
+                             convi_slice_offset(layout, f->z.out_first);
+    if (layout->d > 0)
+        slice_axis(&layout->d, &layout->d_stride, f->z.outputs, f->z.out_stride);
+    slice_axis(&layout->h, &layout->h_stride, f->y.outputs, f->y.out_stride);
+    slice_axis(&layout->w, &layout->w_stride, f->x.outputs, f->x.out_stride);
+    return offset;
+}
+
+static ptrdiff_t slice_input(convi_layout *layout, const phases *f)
+{
+    const ptrdiff_t offset = convi_byte_offset(layout, 0, 0, f->y.in_first, f->x.in_first) +
+                             convi_slice_offset(layout, f->z.in_first);
+    if (layout->d > 0)
+        slice_axis(&layout->d, &layout->d_stride, f->z.inputs, 1);
+    slice_axis(&layout->h, &layout->h_stride, f->y.inputs, 1);
+    slice_axis(&layout->w, &layout->w_stride, f->x.inputs, 1);
     return offset;
 }
 
@@ -93,55 +112,74 @@ static char *pick_taps(const convi_problem *p, const void *from, const phase *f,
     return to + f->axis.taps * convi_real_bytes(p);
 }
 
-static void pick_weights(const convi_problem *whole, const phase *y, const phase *x, char *to,
-                         convi_problem *p)
+/* Copies a phase's taps out of `count` adjacent planes of the weights, from `first` on. */
+static char *pick_planes(const convi_problem *whole, const phases *f, ptrdiff_t first,
+                         ptrdiff_t count, char *to)
+{
+    for (ptrdiff_t plane = first; plane < first + count; plane++)
+        for (ptrdiff_t i = 0; i < f->y.axis.taps; i++) {
+            const ptrdiff_t row = plane * whole->y.taps + f->y.last_tap - i * f->y.tap_stride;
+            to =
+                pick_taps(whole, convi_real_address(whole, whole->any_weights, row * whole->x.taps),
+                          &f->x, to);
+        }
+    return to;
+}
+
+static void pick_weights(const convi_problem *whole, const phases *f, char *to, convi_problem *p)
 {
     if (!whole->weights) {
-        char *row = pick_taps(p, whole->any_column, y, to);
-        pick_taps(p, whole->any_row, x, row);
+        char *row = pick_taps(p, whole->any_column, &f->y, to);
+        char *tube = pick_taps(p, whole->any_row, &f->x, row);
         p->any_column = to;
         p->any_row = row;
+        if (whole->any_tube) {
+            pick_taps(p, whole->any_tube, &f->z, tube);
+            p->any_tube = tube;
+        }
         return;
     }
+    const ptrdiff_t channels = p->in.c / p->groups;
     p->any_weights = to;
-    p->filter_stride = whole->filter_stride ? p->in.c / p->groups * y->axis.taps * x->axis.taps : 0;
-    for (ptrdiff_t plane = 0; plane < convi_weight_planes(whole); plane++)
-        for (ptrdiff_t i = 0; i < y->axis.taps; i++) {
-            const ptrdiff_t row = plane * whole->y.taps + y->last_tap - i * y->tap_stride;
-            to =
-                pick_taps(p, convi_real_address(p, whole->any_weights, row * whole->x.taps), x, to);
+    p->filter_stride =
+        whole->filter_stride ? channels * f->z.axis.taps * f->y.axis.taps * f->x.axis.taps : 0;
+    for (ptrdiff_t k = 0; k < convi_distinct_filters(whole); k++)
+        for (ptrdiff_t i = 0; i < f->z.axis.taps; i++) {
+            const ptrdiff_t slice = k * whole->z.taps + f->z.last_tap - i * f->z.tap_stride;
+            to = pick_planes(whole, f, slice * channels, channels, to);
         }
 }
 
-static conv_status add_phase(builder *b, phase y, phase x)
+static conv_status add_phase(builder *b, phases f)
 {
     static const union {
         float f32;
         double f64;
     } zero = {.f64 = 0};
-    const bool has_taps = y.inputs > 0 && x.inputs > 0;
+    const bool has_taps = f.z.inputs > 0 && f.y.inputs > 0 && f.x.inputs > 0;
     convi_problem p = *b->whole;
     if (has_taps) {
-        pick_weights(b->whole, &y, &x, b->weights, &p);
+        pick_weights(b->whole, &f, b->weights, &p);
     } else {
-        y = without_taps(y);
-        x = without_taps(x);
+        f = (phases){without_taps(f.z), without_taps(f.y), without_taps(f.x)};
+        /* The padding along y and x suffices, so all slices share one input. */
+        f.z.inputs = f.z.outputs;
+        f.z.axis.pad = p.in.d_stride = 0;
         slice_axis(&p.in.c, &p.in.c_stride, 1, 1);
         p.groups = 1;
         p.any_weights = &zero;
         p.filter_stride = 0;
-        p.column = p.row = NULL;
+        p.any_tube = p.column = p.row = NULL;
     }
     p.kind = CONVI_CONVOLUTION;
-    p.y = y.axis;
-    p.x = x.axis;
+    p.z = f.z.axis;
+    p.y = f.y.axis;
+    p.x = f.x.axis;
 
     phase_op *added = &b->self->phase_ops[b->self->count++];
-    added->in = convi_byte_offset(&p.in, 0, 0, y.in_first, x.in_first);
-    slice_axis(&p.in.h, &p.in.h_stride, y.inputs, 1);
-    slice_axis(&p.in.w, &p.in.w_stride, x.inputs, 1);
-    added->out = slice_output(&p.out, &y, &x);
-    added->residual = p.epilogue.has_residual ? slice_output(&p.epilogue.residual, &y, &x) : 0;
+    added->in = slice_input(&p.in, &f);
+    added->out = slice_output(&p.out, &f);
+    added->residual = p.epilogue.has_residual ? slice_output(&p.epilogue.residual, &f) : 0;
     const conv_status status =
         convi_op_create(b->self->ctx, &p, has_taps ? b->algorithm : NULL, &added->op);
     if (status != CONV_OK)
@@ -150,7 +188,7 @@ static conv_status add_phase(builder *b, phase y, phase x)
     /* The phases run one after another, in one workspace. The one with the most taps gives the
      * name. */
     convi_op *op = &b->self->op;
-    const ptrdiff_t taps = has_taps ? p.y.taps * p.x.taps : 0;
+    const ptrdiff_t taps = has_taps ? p.z.taps * p.y.taps * p.x.taps : 0;
     if (added->op->workspace_bytes > op->workspace_bytes)
         op->workspace_bytes = added->op->workspace_bytes;
     if (taps > b->max_taps)
@@ -159,18 +197,38 @@ static conv_status add_phase(builder *b, phase y, phase x)
     return CONV_OK;
 }
 
-static conv_status add_phases(builder *b, ptrdiff_t y_phases, ptrdiff_t x_phases)
+static ptrdiff_t count_phases(const convi_axis *a, ptrdiff_t outputs)
+{
+    return convi_min(a->stride, outputs);
+}
+
+/* Adds the phases within one along z. If that has no taps, one phase takes its whole slices. */
+static conv_status add_plane_phases(builder *b, phase z)
 {
     const convi_problem *p = b->whole;
-    const phase whole_rows = {.out_stride = 1, .outputs = p->out.w};
+    const phase all_rows = {.out_stride = 1, .outputs = p->out.h};
+    const phase all_columns = {.out_stride = 1, .outputs = p->out.w};
+    if (z.inputs == 0)
+        return add_phase(b, (phases){z, all_rows, all_columns});
     conv_status status = CONV_OK;
-    for (ptrdiff_t i = 0; i < y_phases && status == CONV_OK; i++) {
+    for (ptrdiff_t i = 0; i < count_phases(&p->y, p->out.h) && status == CONV_OK; i++) {
         const phase y = find_phase(&p->y, p->in.h, p->out.h, i);
         if (y.inputs == 0)
-            status = add_phase(b, y, whole_rows);
-        for (ptrdiff_t j = 0; y.inputs > 0 && j < x_phases && status == CONV_OK; j++)
-            status = add_phase(b, y, find_phase(&p->x, p->in.w, p->out.w, j));
+            status = add_phase(b, (phases){z, y, all_columns});
+        for (ptrdiff_t j = 0;
+             y.inputs > 0 && j < count_phases(&p->x, p->out.w) && status == CONV_OK; j++)
+            status = add_phase(b, (phases){z, y, find_phase(&p->x, p->in.w, p->out.w, j)});
     }
+    return status;
+}
+
+static conv_status add_phases(builder *b)
+{
+    const convi_problem *p = b->whole;
+    const ptrdiff_t inputs = convi_slices(&p->in), outputs = convi_slices(&p->out);
+    conv_status status = CONV_OK;
+    for (ptrdiff_t i = 0; i < count_phases(&p->z, outputs) && status == CONV_OK; i++)
+        status = add_plane_phases(b, find_phase(&p->z, inputs, outputs, i));
     if (status == CONV_OK && b->algorithm && b->max_taps == 0)
         return convi_fail(CONV_ERR_UNSUPPORTED,
                           "the %s algorithm does not apply: the padding cuts off every product",
@@ -204,12 +262,13 @@ static void destroy(convi_op *op)
 conv_status convi_transposed_create(const conv_context *ctx, const convi_problem *problem,
                                     const char *algorithm, convi_op **op)
 {
-    const convi_axis *y = &problem->y, *x = &problem->x;
-    const ptrdiff_t y_phases = convi_min(y->stride, problem->out.h);
-    const ptrdiff_t x_phases = convi_min(x->stride, problem->out.w);
-    const ptrdiff_t max_phases = y_phases + convi_min(y_phases, y->taps) * x_phases;
-    const ptrdiff_t weights =
-        problem->weights ? convi_weight_planes(problem) * y->taps * x->taps : y->taps + x->taps;
+    const convi_axis *z = &problem->z, *y = &problem->y, *x = &problem->x;
+    const ptrdiff_t y_phases = count_phases(y, problem->out.h);
+    const ptrdiff_t max_phases =
+        count_phases(z, convi_slices(&problem->out)) *
+        (y_phases + convi_min(y_phases, y->taps) * count_phases(x, problem->out.w));
+    const ptrdiff_t weights = problem->weights ? convi_weight_planes(problem) * y->taps * x->taps
+                                               : z->taps + y->taps + x->taps;
     transposed_op *self = convi_allocate(ctx, 1, sizeof *self + max_phases * sizeof(phase_op));
     if (!self)
         return CONV_ERR_MEMORY;
@@ -217,7 +276,7 @@ conv_status convi_transposed_create(const conv_context *ctx, const convi_problem
 
     builder b = {self, problem, algorithm, convi_allocate(ctx, weights, convi_real_bytes(problem)),
                  -1};
-    const conv_status status = b.weights ? add_phases(&b, y_phases, x_phases) : CONV_ERR_MEMORY;
+    const conv_status status = b.weights ? add_phases(&b) : CONV_ERR_MEMORY;
     convi_free(ctx, b.weights);
     if (status == CONV_OK)
         *op = &self->op;

@@ -23,6 +23,7 @@ enum {
     MIN_ROWS = 8,
     /* A side is this many times its halo, up to LONG_SIDE pixels, and from there on twice. */
     SIDE_TO_HALO = 8,
+    VOLUME_SIDE_TO_HALO = 3, /* Along z and y, where longer sides would take too much memory. */
     LONG_SIDE = 512,
     MAX_BINNED_ROWS = 8, /* Their plain sum adds little to the rounding error. */
     GAP_ROWS = 16,
@@ -43,7 +44,7 @@ typedef struct missing_op {
     convi_row_reader reader;
     convi_missing_filter *filters;
     convi_op *ordinary;
-    ptrdiff_t groups, tiles_down, tiles_across, tile_count;
+    ptrdiff_t groups, tiles_deep, tiles_down, tiles_across, tile_count;
     ptrdiff_t worker_bytes;
     int workers, row_workers;
     float offset;        /* As in convi_missing_row. */
@@ -59,7 +60,10 @@ typedef struct missing_run {
 typedef struct tile {
     const missing_op *self;
     const convi_operands *operands;
-    ptrdiff_t n, c, y, x; /* Its first output. */
+    ptrdiff_t n, c, z, y, x; /* Its first output. */
+    /* The input slice that is being split: its offset in bytes, and whether it has no samples. */
+    ptrdiff_t slice_offset;
+    bool is_constant, is_absent;
     uintptr_t next_input; /* Where the worker's next tile is likely to begin reading. */
     float *split, *filtered;
     atomic_bool *needs_weights;
@@ -109,9 +113,10 @@ static convi_sample_row load_rows(const tile *t, ptrdiff_t c, ptrdiff_t y, ptrdi
         y + rows > in->h && rows > 1 ? -1 : convi_border_index(job->border, y, in->h);
     const ptrdiff_t pixels = convi_round_up(job->split.w, CONVI_MISSING_ROW_PIXELS);
     const ptrdiff_t stride_bytes = convi_byte_offset(in, 0, 0, 1, 0);
-    char *from = source < 0 ? NULL
-                            : convi_pointer(t->operands->in) +
-                                  convi_byte_offset(in, t->n, t->c + c, source, 0);
+    char *from = source < 0 || t->is_constant
+                     ? NULL
+                     : convi_pointer(t->operands->in) + t->slice_offset +
+                           convi_byte_offset(in, t->n, t->c + c, source, 0);
     ptrdiff_t begin = convi_round_up(convi_max(-x, 0), CONVI_MISSING_ROW_PIXELS);
     ptrdiff_t end = convi_clamp(in->w - x, 0, pixels) & -CONVI_MISSING_ROW_PIXELS;
     if (!from || begin >= end || !has_packed_rows(job))
@@ -143,7 +148,7 @@ static void split_row(const tile *t, ptrdiff_t index)
     const ptrdiff_t x = t->x * job->x.axis.stride - job->x.axis.pad;
     const ptrdiff_t pixels = convi_round_up(l->w, CONVI_MISSING_ROW_PIXELS);
     const ptrdiff_t planes = l->w_stride > 1 ? 1 : l->c;
-    const bool counts = y >= job->y.counted_begin && y < job->y.counted_end;
+    const bool counts = !t->is_absent && y >= job->y.counted_begin && y < job->y.counted_end;
     const ptrdiff_t begin = counts ? convi_clamp(job->x.counted_begin - x, 0, l->w) : l->w;
     const ptrdiff_t end = convi_clamp(job->x.counted_end - x, begin, l->w);
     const bool has_alpha = job->rule.method == CONVI_MISSING_ALPHA;
@@ -228,7 +233,7 @@ static void merge_pixels(const tile *t, ptrdiff_t c, ptrdiff_t y, ptrdiff_t x, p
         left++;
     while (left < right && rescale(t, &row, y, right - 1))
         right--;
-    char *to = convi_pointer(t->operands->out) +
+    char *to = convi_pointer(t->operands->out) + convi_slice_offset(out, t->z) +
                convi_byte_offset(out, t->n, t->c + c, t->y + y, t->x + x);
     const ptrdiff_t end = out->w_stride == pixel ? row.count & -CONVI_MISSING_ROW_PIXELS : 0;
     const bool streams = t->self->streams && (uintptr_t)to % CONVI_CACHE_LINE == 0;
@@ -269,13 +274,41 @@ typedef struct row_pass {
     ptrdiff_t rows;
 } row_pass;
 
+/* A volume's tile, narrowed to one slice of its input or of its output. */
+static tile slice_of(const tile *t, bool is_input, ptrdiff_t index)
+{
+    const convi_missing_job *job = &t->self->job;
+    const convi_pool_axis *axis = &job->z;
+    tile slice = *t;
+    if (!is_input) {
+        slice.z += index;
+        slice.filtered += index * job->filtered.d_stride;
+        slice.split += (index * axis->axis.stride + job->missing.anchor_z) * job->split.d_stride;
+        return slice;
+    }
+    const ptrdiff_t z = t->z * axis->axis.stride - axis->axis.pad + index;
+    const ptrdiff_t source = convi_border_index(job->border, z, axis->size);
+    slice.split += index * job->split.d_stride;
+    slice.slice_offset = convi_slice_offset(&job->in, source);
+    slice.is_constant = source < 0;
+    slice.is_absent = z < axis->counted_begin || z >= axis->counted_end;
+    return slice;
+}
+
 static void run_band(const void *argument, ptrdiff_t band, int worker)
 {
     const row_pass *pass = argument;
     const ptrdiff_t rows = convi_div_up(pass->rows, pass->t->self->row_workers);
     (void)worker;
-    for (ptrdiff_t y = band * rows; y < convi_min((band + 1) * rows, pass->rows); y++)
-        pass->process(pass->t, y);
+    const convi_missing_job *job = &pass->t->self->job;
+    const bool is_input = pass->process == split_row;
+    const ptrdiff_t slices =
+        is_input ? job->split.d : convi_min(job->filtered.d, job->out.d - pass->t->z);
+    for (ptrdiff_t z = 0; z < convi_max(slices, 1); z++) {
+        const tile slice = slices > 0 ? slice_of(pass->t, is_input, z) : *pass->t;
+        for (ptrdiff_t y = band * rows; y < convi_min((band + 1) * rows, pass->rows); y++)
+            pass->process(&slice, y);
+    }
     if (pass->t->self->streams && pass->process == merge_row)
         pass->t->self->ctx->kernels->fence();
 }
@@ -293,6 +326,7 @@ static tile tile_at(const missing_run *run, ptrdiff_t index)
     tile t = {self, run->operands};
     t.x = convi_take_index(&index, self->tiles_across) * self->job.filtered.w;
     t.y = convi_take_index(&index, self->tiles_down) * self->job.filtered.h;
+    t.z = convi_take_index(&index, self->tiles_deep) * self->job.filtered.d;
     t.c = convi_take_index(&index, self->job.in.c / self->job.split.c);
     t.n = index;
     return t;
@@ -353,10 +387,10 @@ static void destroy(convi_op *op)
 }
 
 /* The outputs along one side of equal tiles, each of which reads about `inputs` pixels or more. */
-static ptrdiff_t choose_side(const convi_axis *a, ptrdiff_t outputs, ptrdiff_t inputs)
+static ptrdiff_t choose_side(const convi_axis *a, ptrdiff_t outputs, ptrdiff_t inputs, int halos)
 {
     const ptrdiff_t halo = convi_max(convi_window_span(a) - a->stride, 0);
-    const ptrdiff_t side = convi_max(convi_min(SIDE_TO_HALO * halo, LONG_SIDE), 2 * halo);
+    const ptrdiff_t side = convi_max(convi_min(halos * halo, LONG_SIDE), 2 * halo);
     const ptrdiff_t wanted = convi_div_up(convi_max(side, inputs), a->stride);
     return convi_div_up(outputs, convi_max((outputs + wanted / 2) / wanted, 1));
 }
@@ -365,7 +399,8 @@ static ptrdiff_t choose_side(const convi_axis *a, ptrdiff_t outputs, ptrdiff_t i
 static ptrdiff_t choose_binned_rows(const convi_problem *p)
 {
     const bool is_inside = p->y.pad == 0 && (p->out.h - 1) * p->y.stride + p->y.taps <= p->in.h;
-    if (p->kind != CONVI_POOLING || convi_is_max_pooling(p) || p->y.dilation > 1 || !is_inside)
+    if (p->kind != CONVI_POOLING || convi_is_max_pooling(p) || p->y.dilation > 1 || !is_inside ||
+        p->in.d > 0)
         return 1;
     ptrdiff_t rows = MAX_BINNED_ROWS;
     while (p->y.taps % rows != 0 || p->y.stride % rows != 0)
@@ -384,11 +419,15 @@ static convi_missing_tile choose_tile(const conv_context *ctx, const convi_probl
         (has_alpha ? ctx->kernels->lanes % p->in.c == 0 : p->in.c <= MAX_INTERLEAVED);
     t.channels = alike && !has_alpha && !t.is_interleaved ? 1 : p->in.c;
 
-    t.columns = choose_side(&p->x, p->out.w, convi_div_up(ROW_SAMPLES, t.channels));
+    t.columns = choose_side(&p->x, p->out.w, convi_div_up(ROW_SAMPLES, t.channels), SIDE_TO_HALO);
     if (t.columns > CONVI_MISSING_ROW_PIXELS)
         t.columns = convi_min(convi_round_up(t.columns, CONVI_MISSING_ROW_PIXELS), p->out.w);
     const ptrdiff_t rows = MIN_TILE_SAMPLES / t.channels / t.columns / p->x.stride;
-    t.rows = choose_side(&p->y, p->out.h, convi_max(rows, MIN_ROWS) * t.binned_rows);
+    t.rows = choose_side(&p->y, p->out.h, convi_max(rows, MIN_ROWS) * t.binned_rows,
+                         p->in.d > 0 ? VOLUME_SIDE_TO_HALO : SIDE_TO_HALO);
+    if (p->in.d > 0)
+        t.slices =
+            choose_side(&p->z, p->out.d, convi_max(rows / t.rows, MIN_ROWS), VOLUME_SIDE_TO_HALO);
     return t;
 }
 
@@ -419,12 +458,14 @@ static conv_status prepare(missing_op *self, const convi_problem *p, const char 
     self->groups = p->groups;
     self->tiles_down = convi_div_up(p->out.h, job->filtered.h);
     self->tiles_across = convi_div_up(p->out.w, job->filtered.w);
-    self->tile_count = p->in.n * (p->in.c / job->split.c) * self->tiles_down * self->tiles_across;
+    self->tiles_deep = convi_div_up(convi_slices(&p->out), convi_slices(&job->filtered));
+    self->tile_count = p->in.n * (p->in.c / job->split.c) * self->tiles_deep * self->tiles_down *
+                       self->tiles_across;
 
     const ptrdiff_t bytes =
         convi_missing_bytes(job, &job->split) + convi_missing_bytes(job, &job->filtered);
     const double moving = (double)bytes / CONVI_CPU_BYTES_PER_SECOND;
-    const double seconds = moving + convi_min_cost(ctx, &ordinary);
+    const double seconds = moving + (p->in.d > 0 ? moving : convi_min_cost(ctx, &ordinary));
     const bool tiles_in_parallel = self->tile_count >= 2 * (ptrdiff_t)ctx->threads ||
                                    self->tile_count == ctx->threads || seconds < MIN_SHARED_SECONDS;
     self->tile_ctx.threads = tiles_in_parallel ? 1 : ctx->threads;
@@ -451,7 +492,7 @@ static conv_status prepare(missing_op *self, const convi_problem *p, const char 
     self->filters = convi_missing_filters(ctx, p);
     if (!self->filters)
         return CONV_ERR_MEMORY;
-    if (p->kind == CONVI_POOLING && convi_is_integer(p->in.type))
+    if (p->kind == CONVI_POOLING && convi_is_integer(p->in.type) && p->in.d == 0)
         avoid_weights(self);
     return CONV_OK;
 }

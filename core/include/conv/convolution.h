@@ -91,7 +91,7 @@ typedef struct conv_desc {
     /** If not 0, these replace `border_value` and `missing_value`, which a float may not hold. */
     double border_value_f64, missing_value_f64;
     /**
-     * 1 if the tensors are volumes: N, C, D, H, W, of which a lower rank leaves out the first.
+     * 1 if the tensors are volumes: N, C, D, H, W, of which a rank of 3 or 4 lacks the first.
      * `weights` is then [k][c / groups][kd][kh][kw], or [kd][kh][kw] for each channel alike.
      */
     int64_t volume;
@@ -123,7 +123,7 @@ typedef struct conv_desc {
  * @retval CONV_ERR_ARGUMENT     The sizes disagree, are zero or overflow, a value is out of range,
  *                               or a CPU context was given device memory.
  * @retval CONV_ERR_UNSUPPORTED  The forced algorithm is not on this device, or does not apply; or
- *                               missing data needs more workspace than the limit.
+ *                               missing data or a volume needs more workspace than the limit.
  * @retval CONV_ERR_MEMORY
  * @retval CONV_ERR_DEVICE
  */
@@ -134,6 +134,10 @@ CONV_API conv_status conv_plan_create(conv_context *ctx, const conv_desc *desc,
 /** Gives the N, C, H, W that the output must have. Fails only with CONV_ERR_ARGUMENT. */
 CONV_API conv_status conv_desc_output_size(const conv_desc *desc, const conv_tensor *input,
                                            int64_t size[4]);
+
+/** Likewise N, C, D, H, W, for a description of volumes. */
+CONV_API conv_status conv_desc_output_size_3d(const conv_desc *desc, const conv_tensor *input,
+                                              int64_t size[5]);
 
 /** Adds one run to @p job, for conv_backend_choose(). Fails only with CONV_ERR_ARGUMENT. */
 CONV_API conv_status conv_desc_job(const conv_desc *desc, const conv_tensor *input,

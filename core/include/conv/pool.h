@@ -62,6 +62,10 @@ CONV_API conv_status conv_plan_create_pool(conv_context *ctx, const conv_pool_de
 CONV_API conv_status conv_pool_desc_output_size(const conv_pool_desc *desc,
                                                 const conv_tensor *input, int64_t size[4]);
 
+/** Likewise N, C, D, H, W, for a description of volumes. */
+CONV_API conv_status conv_pool_desc_output_size_3d(const conv_pool_desc *desc,
+                                                   const conv_tensor *input, int64_t size[5]);
+
 /** Adds one run to @p job, for conv_backend_choose(). Fails only with CONV_ERR_ARGUMENT. */
 CONV_API conv_status conv_pool_desc_job(const conv_pool_desc *desc, const conv_tensor *input,
                                         const conv_tensor *output, conv_job *job);

@@ -117,6 +117,20 @@ static inline conv_tensor conv_tensor_interleaved(const void *data, conv_type ty
     return tensor;
 }
 
+/** One packed volume of interleaved slices. Its sizes are N = 1, C, D, H, W. */
+static inline conv_tensor conv_tensor_volume(const void *data, conv_type type, int64_t channels,
+                                             int64_t depth, int64_t height, int64_t width)
+{
+    const int64_t size[5] = {1, channels, depth, height, width};
+    const conv_tensor slices = conv_tensor_interleaved(data, type, depth, channels, height, width);
+    conv_tensor tensor = conv_tensor_dense(data, type, 5, size);
+    tensor.stride[1] = slices.stride[1];
+    tensor.stride[2] = slices.stride[0];
+    tensor.stride[3] = slices.stride[2];
+    tensor.stride[4] = slices.stride[3];
+    return tensor;
+}
+
 /** One interleaved image whose rows start `pitch` bytes apart, as in a cv::Mat. */
 static inline conv_tensor conv_tensor_pitched(const void *data, conv_type type, int64_t channels,
                                               int64_t height, int64_t width, int64_t pitch)
