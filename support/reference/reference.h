@@ -49,6 +49,23 @@ typedef struct reference_window {
 void reference_windows(const conv_desc *desc, const conv_tensor *input, int64_t n, int64_t k,
                        int64_t y, int64_t x, int64_t count, reference_window *windows);
 
+/* Folds a coordinate into the image one reflection at a time. Returns -1 for a constant. */
+static inline int64_t reference_fold(conv_border border, int64_t i, int64_t size)
+{
+    while (i < 0 || i >= size) {
+        const int64_t repeated = border == CONV_BORDER_REFLECT;
+        if (border == CONV_BORDER_CONSTANT)
+            return -1;
+        if (border == CONV_BORDER_REPLICATE || size == 1)
+            return i < 0 ? 0 : size - 1;
+        if (border == CONV_BORDER_WRAP)
+            i += i < 0 ? size : -size;
+        else
+            i = i < 0 ? -i - repeated : 2 * (size - 1) + repeated - i;
+    }
+    return i;
+}
+
 /* One element of host memory. */
 static inline double reference_sample(conv_type type, const void *at)
 {

@@ -54,23 +54,6 @@ static sample classify(const filter *f, double value)
                         (has_value && value == (f->type == CONV_F32 ? (float)given : given))};
 }
 
-/* Folds a coordinate into the image one reflection at a time. Returns -1 for a constant. */
-static int64_t fold(conv_border border, int64_t i, int64_t size)
-{
-    while (i < 0 || i >= size) {
-        const int64_t repeated = border == CONV_BORDER_REFLECT;
-        if (border == CONV_BORDER_CONSTANT)
-            return -1;
-        if (border == CONV_BORDER_REPLICATE || size == 1)
-            return i < 0 ? 0 : size - 1;
-        if (border == CONV_BORDER_WRAP)
-            i += i < 0 ? size : -size;
-        else
-            i = i < 0 ? -i - repeated : 2 * (size - 1) + repeated - i;
-    }
-    return i;
-}
-
 static int compare(const void *a, const void *b)
 {
     const double x = *(const double *)a, y = *(const double *)b;
@@ -91,7 +74,7 @@ static sample filter_voxel(const filter *f, conv_rank rank, int direction, const
         int64_t index = 0;
         for (int a = 0; a < AXES && index >= 0; a++) {
             const int64_t i =
-                fold(f->desc->border, at[a] + direction * f->offsets[k][a], f->size[a]);
+                reference_fold(f->desc->border, at[a] + direction * f->offsets[k][a], f->size[a]);
             index = i < 0 ? -1 : index * f->size[a] + i;
         }
         const sample s = index < 0 ? border : in[index];
