@@ -21,17 +21,19 @@ typedef struct sampling {
     bool wraps;
 } sampling;
 
-static sampling sampling_of(const conv_desc *desc, int axis, int64_t inputs, int64_t outputs)
+/* `from_last` is 0 for x, 1 for y and 2 for z. */
+static sampling sampling_of(const conv_desc *desc, int from_last, int64_t inputs, int64_t outputs)
 {
     const conv_window *w = &desc->window;
-    const bool down = axis == AXIS_H;
-    const conv_tensor *weights = &desc->weights, *line = down ? &desc->column : &desc->row;
-    const int64_t taps = weights->rank ? weights->size[weights->rank - 1 - down] : line->size[0];
-    const int64_t middle = ((taps - 1) * (down ? w->dilation_y : w->dilation_x) + 1) / 2;
-    const int64_t stride = down ? w->stride_y : w->stride_x;
-    const bool is_aligned = desc->padding == CONV_PAD_SAME || (stride == 1 && inputs == outputs);
+    const conv_depth_window axes[] = {{w->stride_x, w->dilation_x, w->pad_left, w->pad_right},
+                                      {w->stride_y, w->dilation_y, w->pad_top, w->pad_bottom},
+                                      desc->depth_window};
+    const conv_depth_window axis = axes[from_last];
+    const int64_t middle = ((filter_taps(desc, from_last) - 1) * axis.dilation + 1) / 2;
+    const bool is_aligned =
+        desc->padding == CONV_PAD_SAME || (axis.stride == 1 && inputs == outputs);
 
-    return (sampling){is_aligned ? 0 : middle - (down ? w->pad_top : w->pad_left), stride, inputs,
+    return (sampling){is_aligned ? 0 : middle - axis.pad_front, axis.stride, inputs,
                       desc->border == CONV_BORDER_WRAP};
 }
 
@@ -44,6 +46,19 @@ static int64_t nearest(sampling axis, int64_t output)
     return index < 0 ? 0 : index < axis.size ? index : axis.size - 1;
 }
 
+/* The source's page whose alpha an output page takes. */
+static int64_t nearest_page(const result *out, const conv_desc *desc, int64_t page)
+{
+    const stack_axes *in = &out->stack;
+
+    if (!desc->volume)
+        return page;
+    const int64_t depth = out->target.size[AXIS_N] / in->outer / in->inner,
+                  slice = page / in->inner;
+    const int64_t z = nearest(sampling_of(desc, 2, in->depth, depth), slice % depth);
+    return (slice / depth * in->depth + z) * in->inner + page % in->inner;
+}
+
 bool alpha_copy(result *out, const conv_desc *desc)
 {
     const bool keeps_bands = out->target.size[AXIS_C] == out->source->view.size[AXIS_C];
@@ -53,11 +68,12 @@ bool alpha_copy(result *out, const conv_desc *desc)
     const conv_tensor from =
         conv_tensor_slice(out->source->view, AXIS_C, image_alpha_channel(out->source), 1);
     const int64_t *to = out->target.size, size[4] = {to[AXIS_N], 1, to[AXIS_H], to[AXIS_W]};
-    const sampling down = sampling_of(desc, AXIS_H, from.size[AXIS_H], size[AXIS_H]);
-    const sampling across = sampling_of(desc, AXIS_W, from.size[AXIS_W], size[AXIS_W]);
+    const sampling down = sampling_of(desc, 1, from.size[AXIS_H], size[AXIS_H]);
+    const sampling across = sampling_of(desc, 0, from.size[AXIS_W], size[AXIS_W]);
     const size_t bytes = sample_bytes(from.type);
 
-    if (memcmp(size, from.size, sizeof size) == 0 && down.stride == 1 && across.stride == 1) {
+    if (memcmp(size, from.size, sizeof size) == 0 && down.stride == 1 && across.stride == 1 &&
+        desc->depth_window.stride <= 1) {
         out->alpha.view = from;
         return true;
     }
@@ -65,7 +81,7 @@ bool alpha_copy(result *out, const conv_desc *desc)
         return false;
     for (int64_t n = 0; n < size[AXIS_N]; n++) {
         for (int64_t y = 0; y < size[AXIS_H]; y++) {
-            const char *row = view_row(&from, n, 0, nearest(down, y));
+            const char *row = view_row(&from, nearest_page(out, desc, n), 0, nearest(down, y));
             char *next = view_row(&out->alpha.view, n, 0, y);
             for (int64_t x = 0; x < size[AXIS_W]; x++, next += bytes)
                 memcpy(next, row + nearest(across, x) * from.stride[AXIS_W], bytes);

@@ -8,7 +8,10 @@
 
 image_change change_by_filter(const conv_desc *desc);
 
-/* `size` is the input's N, C, H, W. */
-image_change change_by_pooling(const conv_pool_desc *desc, const int64_t size[4]);
+/* `source` is the whole image or, for a pooling of volumes, one with rank 5. */
+image_change change_by_pooling(const conv_pool_desc *desc, const conv_tensor *source);
+
+/* A kernel's width for a `from_last` of 0, its height for 1, and its depth for 2. */
+int64_t filter_taps(const conv_desc *desc, int from_last);
 
 #endif

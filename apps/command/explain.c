@@ -27,10 +27,10 @@ void explain_run(const conv_context *ctx, const char *algorithm, size_t workspac
             1e3 * run_seconds, 1e3 * setup_seconds);
 }
 
-void explain_strips(int64_t strip_height)
+void explain_strips(int64_t strip_height, const char *unit)
 {
     progress_hide();
-    fprintf(stderr, "strips:    %" PRId64 " rows each\n", strip_height);
+    fprintf(stderr, "strips:    %" PRId64 " %s each\n", strip_height, unit);
 }
 
 void explain_nodes(const conv_net *net)

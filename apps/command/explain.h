@@ -11,7 +11,7 @@ void explain_run(const conv_context *ctx, const char *algorithm, size_t workspac
                  double setup_seconds, double run_seconds);
 
 /* Reports that the image was streamed. */
-void explain_strips(int64_t strip_height);
+void explain_strips(int64_t strip_height, const char *unit);
 
 /* Lists the nodes of a net that has been profiled. */
 void explain_nodes(const conv_net *net);

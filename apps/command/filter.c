@@ -17,7 +17,7 @@ typedef struct filter_settings {
     kernel_spec kernel;
     border_setting border;
     pad_setting pad;
-    size_2d stride, dilation;
+    size_3d stride, dilation;
     int64_t groups;
     const char *bias;
     bool convolve, unit_sum;
@@ -54,6 +54,10 @@ static bool check_usage(const filter_settings *settings)
 {
     if (!settings->kernel.text)
         return FAIL("--kernel is missing");
+    if (!check_depth_has_volume(settings->kernel.size.names_depth || settings->stride.names_depth ||
+                                    settings->dilation.names_depth || settings->pad.names_depth,
+                                settings->output.volume))
+        return false;
     return !(settings->border.valid && settings->pad.given) ||
            FAIL("--border valid means no padding, so it cannot go with --pad");
 }
@@ -64,7 +68,7 @@ static bool load_kernel(void *argument)
     const filter_settings *settings = work->settings;
     kernel *filter = &work->filter;
 
-    return kernel_load(&settings->kernel, filter) &&
+    return kernel_load(&settings->kernel, settings->output.volume, filter) &&
            (!settings->unit_sum || kernel_scale_to_unit_sum(filter)) &&
            (!settings->bias || kernel_load_bias(settings->bias, filter));
 }
@@ -81,6 +85,9 @@ static conv_desc describe(const filter_settings *settings, const kernel *filter)
     desc.border_value = (float)settings->border.value;
     desc.padding = pad.given || settings->border.valid ? CONV_PAD_EXPLICIT : CONV_PAD_SAME;
     desc.window = window_of(settings->stride, settings->dilation, pad);
+    desc.volume = settings->output.volume;
+    if (desc.volume)
+        desc.depth_window = depth_window_of(settings->stride, settings->dilation, pad);
     return desc;
 }
 
@@ -90,7 +97,7 @@ static operation_kind kind_of(const filter_work *work)
     const double channels = (double)work->files.source.view.size[AXIS_C];
 
     /* 4-D weights that cover all the channels treat alpha as one of them. */
-    if (weights->rank == 4)
+    if (weights->rank >= 4)
         return (double)weights->size[1] * (double)work->desc.groups == channels
                    ? OPERATION_TAKES_ALPHA
                    : OPERATION_COPIES_ALPHA;
@@ -103,9 +110,9 @@ static void fit_to_channels(filter_work *work)
     conv_desc *desc = &work->desc;
     const int64_t all = work->files.source.view.size[AXIS_C], used = work->files.input.size[AXIS_C];
 
-    if (desc->weights.rank != 4 && desc->bias.rank && desc->bias.size[0] == all)
+    if (desc->weights.rank < 4 && desc->bias.rank && desc->bias.size[0] == all)
         desc->bias.size[0] = used;
-    if (desc->weights.rank != 4 && desc->groups == all)
+    if (desc->weights.rank < 4 && desc->groups == all)
         desc->groups = used;
 }
 
@@ -114,7 +121,7 @@ static bool prepare_images(filter_work *work)
     const conv_desc *desc = &work->desc;
     transform *files = &work->files;
     const operation_kind kind = kind_of(work);
-    int64_t size[4];
+    int64_t size[5];
 
     files->weights_by_alpha = alpha_choose(&files->output, &files->source, kind);
     if (kind == OPERATION_TAKES_ALPHA && !files->output.settings.keep_alpha)
@@ -122,10 +129,13 @@ static bool prepare_images(filter_work *work)
     else
         files->input = result_channels_to_process(&files->output, &files->source);
     fit_to_channels(work);
-    if (!library_ok(conv_desc_output_size(desc, &files->input, size)))
+    const conv_tensor source = transform_view(files, files->input);
+    if (!library_ok(
+            (desc->volume ? conv_desc_output_size_3d : conv_desc_output_size)(desc, &source, size)))
         return FAIL_IN(files->path);
 
     files->output.change = change_by_filter(desc);
+    transform_fit_size(files, size);
     const bool border_is_in_range =
         desc->border_value >= 0 && desc->border_value <= (float)files->source.maxval;
     return result_allocate(&files->output, &files->source, size,
@@ -136,12 +146,13 @@ static bool prepare_images(filter_work *work)
 static conv_status create_plan(conv_context *ctx, filter_work *work)
 {
     transform *files = &work->files;
+    const conv_tensor source = transform_view(files, files->input);
+    const conv_tensor target = transform_view(files, files->output.target);
 
     fit_to_channels(work);
     work->desc.missing = files->missing;
     work->desc.missing_value = (float)files->source.meta.nodata;
-    return conv_plan_create(ctx, &work->desc, &files->input, &files->output.target, &files->options,
-                            &files->plan);
+    return conv_plan_create(ctx, &work->desc, &source, &target, &files->options, &files->plan);
 }
 
 /* A forced algorithm may not take a separable kernel, so this retries with the outer product. */
@@ -164,10 +175,11 @@ static bool make_plan(conv_context *ctx, void *argument)
 
 static row_windows windows_of(const conv_desc *desc)
 {
-    const conv_tensor *weights = &desc->weights;
-    const int64_t taps = weights->rank ? weights->size[weights->rank - 2] : desc->column.size[0];
+    const bool wraps = desc->border == CONV_BORDER_WRAP;
 
-    return (row_windows){taps, desc->window, desc->padding, desc->border == CONV_BORDER_WRAP};
+    return desc->volume
+               ? slab_windows(filter_taps(desc, 2), desc->depth_window, desc->padding, wraps)
+               : (row_windows){filter_taps(desc, 1), desc->window, desc->padding, wraps};
 }
 
 static bool filter_file(void *argument)
@@ -179,12 +191,15 @@ static bool filter_file(void *argument)
 
     work->desc = describe(settings, &work->filter);
     files->output.keeps_flat =
-        work->desc.weights.rank != 4 &&
+        work->desc.weights.rank < 4 &&
         (settings->border.valid || settings->border.border != CONV_BORDER_CONSTANT);
     files->output.keeps_brightness = fabs(kernel_sum(&work->filter) - 1) < 0.01;
     files->filter = &work->desc;
-    return transform_read(files, windows_of(&work->desc)) && prepare_images(work) &&
-           library_ok(conv_desc_job(&work->desc, &files->input, &files->output.target, &job)) &&
+    if (!transform_read(files, windows_of(&work->desc)) || !prepare_images(work))
+        return false;
+    const conv_tensor source = transform_view(files, files->input);
+    const conv_tensor target = transform_view(files, files->output.target);
+    return library_ok(conv_desc_job(&work->desc, &source, &target, &job)) &&
            transform_run(files, job, make_plan, work);
 }
 
@@ -208,8 +223,8 @@ static const option_spec options[] = {
     {"convolve", NULL, parse_switch, AT(convolve), "flip the kernel (default: cross-correlate)"},
     {"border", "B", parse_border, AT(border), "what lies outside the image; see below"},
     {"pad", "T,L,B,R", parse_pad, AT(pad), "pad by this much (default: to keep the size)"},
-    {"stride", "S", parse_size, AT(stride), "the step between outputs, N or HxW"},
-    {"dilation", "D", parse_size, AT(dilation), "the step between a kernel's taps, N or HxW"},
+    {"stride", "S", parse_size_3d, AT(stride), "the step between outputs, N or HxW"},
+    {"dilation", "D", parse_size_3d, AT(dilation), "the step between a kernel's taps, N or HxW"},
     {"groups", "G", parse_count, AT(groups), "split the channels of a 4-D kernel"},
     {"bias", "FILE", parse_text, AT(bias), "a number to add to each output channel"},
     {"unit-sum", NULL, parse_switch, AT(unit_sum), "divide the kernel by its sum"},
@@ -220,12 +235,15 @@ static const option_spec options[] = {
     {"plain-alpha", NULL, parse_switch, AT(output.plain_alpha), "treat alpha as one more channel"},
     {"nodata", "V", parse_nodata, AT(output.nodata), "missing samples: a number, nan or none"},
     {"out", "DIR", parse_text, AT(output.folder), "take many inputs, and write into this folder"},
+    VOLUME_OPTION,
     FILE_OPTIONS,
     {0},
 };
 
-static filter_settings settings = {
-    .border.border = CONV_BORDER_REFLECT101, .stride = {1, 1}, .dilation = {1, 1}, .groups = 1};
+static filter_settings settings = {.border.border = CONV_BORDER_REFLECT101,
+                                   .stride = {1, 1, 1, false},
+                                   .dilation = {1, 1, 1, false},
+                                   .groups = 1};
 
 const command filter_command = {
     .name = "filter",
@@ -241,12 +259,15 @@ const command filter_command = {
                "Kernels:\n"
                "  FILE         a table of numbers, a grey image, or a .npy array: H x W\n"
                "               filters each channel alike, K x C x H x W mixes channels\n"
-               "  gauss:SIGMA  radius ceil(4 SIGMA), sum 1\n"
+               "  gauss:SIGMA  radius ceil(4 SIGMA), sum 1; or gauss:SY,SX\n"
                "  box:N        N x N (or HxW), sum 1\n"
                "  sobel-x      sobel-y      laplace      sharpen\n"
                "  -1  0  1     -1 -2 -1      0  1  0      0 -1  0\n"
                "  -2  0  2      0  0  0      1 -4  1     -1  5 -1\n"
                "  -1  0  1      1  2  1      0  1  0      0 -1  0\n"
+               "\n"
+               "With --volume, kernels have a depth: gauss:SZ,SY,SX, box:DxHxW, or an array of\n"
+               "D x H x W. So have the named kernels, and strides and dilations of N or DxHxW.\n"
                "\n"
                "Borders, by what lies left of a b c d:\n"
                "  reflect101   d c b (default)     wrap         b c d\n"
@@ -256,7 +277,8 @@ const command filter_command = {
                "\n"
                "Examples:\n"
                "  conv filter photo.jpg blurred.png --kernel gauss:2\n"
-               "  conv filter scan.tif edges.png --kernel sobel-x --stretch\n",
+               "  conv filter scan.tif edges.png --kernel sobel-x --stretch\n"
+               "  conv filter stack.tif smooth.tif --volume --kernel gauss:1,2,2\n",
     .options = options,
     .settings = &settings,
     .min_operands = 1,

@@ -15,6 +15,30 @@
 /* No fast algorithm takes a longer column or row. */
 enum { MAX_SIDE = 16384, MAX_SIGMA = (MAX_SIDE - 1) / 8, MAX_WEIGHTS = 1 << 26 };
 
+/* One sigma is for all the axes, and two leave out the depth. A sigma of 0 leaves out its axis. */
+static bool parse_sigmas(const char *text, kernel_spec *spec)
+{
+    double given[3];
+    int count = 0;
+    char *end;
+
+    do {
+        given[count] = strtod(text, &end);
+        if (end == text || !(given[count] >= 0 && given[count] <= MAX_SIGMA))
+            return false;
+        text = end + 1;
+    } while (++count < 3 && *end == ',');
+    int64_t sides[3];
+    for (int axis = 0; axis < 3; axis++) {
+        spec->sigma[axis] = count == 1         ? given[0]
+                            : axis < 3 - count ? 0
+                                               : given[axis - (3 - count)];
+        sides[axis] = 2 * (int64_t)ceil(4 * spec->sigma[axis]) + 1;
+    }
+    spec->size = (size_3d){sides[0], sides[1], sides[2], count == 3};
+    return *end == '\0' && sides[0] * sides[1] * sides[2] > 1;
+}
+
 bool parse_kernel(const char *text, void *field)
 {
     kernel_spec *spec = field;
@@ -25,13 +49,15 @@ bool parse_kernel(const char *text, void *field)
         spec->source = (kernel_source)index;
     } else if (strncmp(text, "gauss:", 6) == 0) {
         spec->source = KERNEL_GAUSS;
-        if (!parse_real(text + 6, &spec->sigma) || spec->sigma <= 0 || spec->sigma > MAX_SIGMA)
-            return FAIL("expected a sigma above 0 and up to %d, such as gauss:1.5", MAX_SIGMA);
-        spec->size.height = spec->size.width = 2 * (int64_t)ceil(4 * spec->sigma) + 1;
+        if (!parse_sigmas(text + 6, spec))
+            return FAIL(
+                "expected a sigma above 0 and up to %d, such as gauss:1.5, or one for each axis, "
+                "such as gauss:0,2",
+                MAX_SIGMA);
     } else if (strncmp(text, "box:", 4) == 0) {
         spec->source = KERNEL_BOX;
-        if (!parse_size(text + 4, &spec->size) || spec->size.height > MAX_SIDE ||
-            spec->size.width > MAX_SIDE)
+        if (!parse_size_3d(text + 4, &spec->size) || spec->size.depth > MAX_SIDE ||
+            spec->size.height > MAX_SIDE || spec->size.width > MAX_SIDE)
             return FAIL("expected sides from 1 to %d, such as box:5 or box:3x7", MAX_SIDE);
     }
     return *text || FAIL("the value is empty");
@@ -81,7 +107,8 @@ static bool make_gaussian(int64_t length, double sigma, conv_tensor *line)
         return false;
     for (int pass = 0; pass < 2; pass++) {
         for (int64_t i = 0; i < length; i++) {
-            const double distance = ((double)i - (double)(length - 1) / 2) / sigma;
+            const double distance =
+                length == 1 ? 0 : ((double)i - (double)(length - 1) / 2) / sigma;
             const double height = exp(-distance * distance / 2);
             if (pass == 0)
                 sum += height;
@@ -92,20 +119,26 @@ static bool make_gaussian(int64_t length, double sigma, conv_tensor *line)
     return true;
 }
 
-static bool make_sobel(conv_tensor *along, conv_tensor *across)
+/* `tube` is NULL for an image. */
+static bool make_sobel(conv_tensor *along, conv_tensor *across, conv_tensor *tube)
 {
     const conv_tensor difference = conv_tensor_vector((const float[]){-1, 0, 1}, 3);
     const conv_tensor smoothing = conv_tensor_vector((const float[]){1, 2, 1}, 3);
 
-    return copy_values(&difference, along) && copy_values(&smoothing, across);
+    return copy_values(&difference, along) && copy_values(&smoothing, across) &&
+           (!tube || copy_values(&smoothing, tube));
 }
 
-static bool make_cross(float centre, float arm, conv_tensor *weights)
+/* The identity times `sum`, plus the Laplacian of so many axes times `arm`. */
+static bool make_cross(int axes, float sum, float arm, conv_tensor *weights)
 {
-    const float values[] = {0, arm, 0, arm, centre, arm, 0, arm, 0};
-    const conv_tensor cross = conv_tensor_matrix(values, 3, 3);
-
-    return copy_values(&cross, weights);
+    if (!allocate(weights, axes, (const int64_t[]){3, 3, 3}))
+        return false;
+    float *centre = (float *)weights->data + element_count(weights) / 2;
+    *centre = sum - 2 * (float)axes * arm;
+    for (int axis = 0, step = 1; axis < axes; axis++, step *= 3)
+        centre[-step] = centre[step] = arm;
+    return true;
 }
 
 /* Makes the view 2-D. Image editors save grey as RGB with an opaque alpha, so both are accepted. */
@@ -164,39 +197,49 @@ static bool load_values(const char *path, conv_tensor *to)
     return ok || FAIL_IN(path);
 }
 
-static bool load_weights(const char *path, conv_tensor *weights)
+static bool load_weights(const char *path, bool is_volume, conv_tensor *weights)
 {
     if (!strpbrk(path, "./") && access(path, F_OK) != 0)
         return FAIL("the kernel '%s' is neither a file nor gauss:SIGMA|box:N|" NAMED_KERNELS, path);
     if (!load_values(path, weights))
         return false;
+    if (is_volume)
+        return weights->rank == 3 || weights->rank == 5 ||
+               FAIL("%s: with --volume a kernel is D x H x W or K x C x D x H x W, and this array "
+                    "has "
+                    "%d axes",
+                    path, (int)weights->rank);
     if (weights->rank == 1)
         *weights = conv_tensor_matrix(weights->data, 1, weights->size[0]);
     return weights->rank == 2 || weights->rank == 4 ||
-           FAIL("%s: a kernel is H x W or K x C x H x W, and this array has %d axes", path,
-                (int)weights->rank);
+           FAIL("%s: a kernel is H x W or K x C x H x W, and this array has %d axes%s", path,
+                (int)weights->rank,
+                weights->rank == 3 || weights->rank == 5 ? "; a stack takes it with --volume" : "");
 }
 
-bool kernel_load(const kernel_spec *spec, kernel *out)
+bool kernel_load(const kernel_spec *spec, bool is_volume, kernel *out)
 {
-    const double sigma = spec->source == KERNEL_GAUSS ? spec->sigma : INFINITY;
+    static const double BOX_SIGMA[3] = {INFINITY, INFINITY, INFINITY};
+    const double *sigma = spec->source == KERNEL_GAUSS ? spec->sigma : BOX_SIGMA;
+    conv_tensor *tube = is_volume ? &out->tube : NULL;
 
     *out = (kernel){0};
     switch (spec->source) {
     case KERNEL_SOBEL_X:
-        return make_sobel(&out->row, &out->column);
+        return make_sobel(&out->row, &out->column, tube);
     case KERNEL_SOBEL_Y:
-        return make_sobel(&out->column, &out->row);
+        return make_sobel(&out->column, &out->row, tube);
     case KERNEL_LAPLACE:
-        return make_cross(-4, 1, &out->weights);
+        return make_cross(2 + is_volume, 0, 1, &out->weights);
     case KERNEL_SHARPEN:
-        return make_cross(5, -1, &out->weights);
+        return make_cross(2 + is_volume, 1, -1, &out->weights);
     case KERNEL_GAUSS:
     case KERNEL_BOX:
-        return make_gaussian(spec->size.height, sigma, &out->column) &&
-               make_gaussian(spec->size.width, sigma, &out->row);
+        return (!tube || make_gaussian(spec->size.depth, sigma[0], tube)) &&
+               make_gaussian(spec->size.height, sigma[1], &out->column) &&
+               make_gaussian(spec->size.width, sigma[2], &out->row);
     default:
-        return load_weights(spec->text, &out->weights);
+        return load_weights(spec->text, is_volume, &out->weights);
     }
 }
 
@@ -218,6 +261,7 @@ bool kernel_load_bias(const char *path, kernel *out)
 void kernel_free(kernel *filter)
 {
     free(filter->weights.data);
+    free(filter->tube.data);
     free(filter->column.data);
     free(filter->row.data);
     free(filter->bias.data);
@@ -227,7 +271,7 @@ void kernel_free(kernel *filter)
 /* The number of weights for one output channel. */
 static int64_t filter_length(const conv_tensor *values)
 {
-    return element_count(values) / (values->rank == 4 ? values->size[0] : 1);
+    return element_count(values) / (values->rank >= 4 ? values->size[0] : 1);
 }
 
 static double sum_of(const float *values, int64_t count, bool absolute)
@@ -258,19 +302,23 @@ static bool divide_by_sums(const conv_tensor *values)
 bool kernel_scale_to_unit_sum(kernel *filter)
 {
     return divide_by_sums(&filter->weights) && divide_by_sums(&filter->column) &&
-           divide_by_sums(&filter->row);
+           divide_by_sums(&filter->row) && divide_by_sums(&filter->tube);
 }
 
 bool kernel_expand(const kernel *filter, conv_tensor *weights)
 {
-    const int64_t size[2] = {filter->column.size[0], filter->row.size[0]};
-    const float *column = filter->column.data, *row = filter->row.data;
+    const bool is_volume = filter->tube.rank != 0;
+    const int64_t size[3] = {is_volume ? filter->tube.size[0] : 1, filter->column.size[0],
+                             filter->row.size[0]};
+    const float *tube = filter->tube.data, *column = filter->column.data, *row = filter->row.data;
 
-    if (!allocate(weights, 2, size))
+    if (!allocate(weights, 2 + is_volume, size + !is_volume))
         return false;
-    for (int64_t y = 0; y < size[0]; y++)
-        for (int64_t x = 0; x < size[1]; x++)
-            ((float *)weights->data)[y * size[1] + x] = column[y] * row[x];
+    float *next = weights->data;
+    for (int64_t z = 0; z < size[0]; z++)
+        for (int64_t y = 0; y < size[1]; y++)
+            for (int64_t x = 0; x < size[2]; x++)
+                *next++ = (is_volume ? tube[z] : 1) * column[y] * row[x];
     return true;
 }
 
@@ -290,7 +338,8 @@ static double gain_of(const conv_tensor *values)
 static double gain_of_weights(const kernel *filter)
 {
     return filter->weights.rank ? gain_of(&filter->weights)
-                                : gain_of(&filter->column) * gain_of(&filter->row);
+                                : gain_of(&filter->column) * gain_of(&filter->row) *
+                                      (filter->tube.rank ? gain_of(&filter->tube) : 1);
 }
 
 double kernel_gain(const kernel *filter)
@@ -312,12 +361,14 @@ static double first_sum(const conv_tensor *values)
 double kernel_sum(const kernel *filter)
 {
     return filter->weights.rank ? first_sum(&filter->weights)
-                                : first_sum(&filter->column) * first_sum(&filter->row);
+                                : first_sum(&filter->column) * first_sum(&filter->row) *
+                                      (filter->tube.rank ? first_sum(&filter->tube) : 1);
 }
 
 void kernel_describe(const kernel *filter, conv_desc *desc)
 {
     desc->weights = filter->weights;
+    desc->tube = filter->tube;
     desc->column = filter->column;
     desc->row = filter->row;
     desc->bias = filter->bias;

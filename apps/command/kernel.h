@@ -19,27 +19,28 @@ typedef enum kernel_source {
 typedef struct kernel_spec {
     const char *text; /* As it was typed. */
     kernel_source source;
-    double sigma;
-    size_2d size;
+    double sigma[3]; /* Along z, y and x. */
+    size_3d size;
 } kernel_spec;
 
 /* Fills a kernel_spec. */
 value_parser parse_kernel;
 
-/* Packed f32 values: `weights` of rank 2 or 4, or else `column` and `row`. */
+/* Packed f32 values: `weights` of rank 2 or 4, or else `column` and `row`. A volume's have one axis
+ * more, or also `tube`. */
 typedef struct kernel {
-    conv_tensor weights, column, row, bias;
+    conv_tensor weights, tube, column, row, bias;
 } kernel;
 
 /* Call kernel_free() even after a failure. */
-bool kernel_load(const kernel_spec *spec, kernel *out);
+bool kernel_load(const kernel_spec *spec, bool is_volume, kernel *out);
 bool kernel_load_bias(const char *path, kernel *out);
 void kernel_free(kernel *filter);
 
 /* Divides each filter by its sum. */
 bool kernel_scale_to_unit_sum(kernel *filter);
 
-/* Computes the outer product of the column and the row. The caller frees `weights->data`. */
+/* Computes the outer product of the factors. The caller frees `weights->data`. */
 bool kernel_expand(const kernel *filter, conv_tensor *weights);
 
 /* The maximum sum of any filter; infinity if there is a negative weight or a bias. */

@@ -113,20 +113,44 @@ bool parse_size(const char *text, void *field)
     return true;
 }
 
-bool parse_pad(const char *text, void *field)
+bool parse_size_3d(const char *text, void *field)
 {
-    int64_t sides[4];
-    const int count = read_list(text, ',', sides, 4);
+    int64_t sides[3];
+    const int count = read_list(text, 'x', sides, 3);
 
-    if (count == 1)
-        sides[1] = sides[2] = sides[3] = sides[0];
-    else if (count != 4)
-        return FAIL("expected a whole number from 0, or four as T,L,B,R");
-    *(pad_setting *)field = (pad_setting){true, sides[0], sides[1], sides[2], sides[3]};
+    if (count == 0 || sides[0] == 0 || sides[count / 2] == 0 || sides[count - 1] == 0)
+        return FAIL("expected a whole number from 1, or HxW such as 3x5, or with --volume DxHxW");
+    *(size_3d *)field =
+        (size_3d){count == 2 ? 1 : sides[0], sides[count == 3], sides[count - 1], count == 3};
     return true;
 }
 
-conv_window window_of(size_2d stride, size_2d dilation, pad_setting pad)
+bool parse_pad(const char *text, void *field)
+{
+    int64_t sides[6] = {0};
+    const int count = read_list(text, ',', sides, 6);
+
+    for (int i = 1; count == 1 && i < 6; i++)
+        sides[i] = sides[0];
+    if (count != 1 && count != 4 && count != 6)
+        return FAIL("expected a whole number from 0, or four as T,L,B,R, or with --volume "
+                    "T,L,B,R,FRONT,BACK");
+    *(pad_setting *)field =
+        (pad_setting){true, sides[0], sides[1], sides[2], sides[3], sides[4], sides[5], count == 6};
+    return true;
+}
+
+bool check_depth_has_volume(bool names_depth, bool is_volume)
+{
+    return is_volume || !names_depth || FAIL("a value for the depth needs --volume");
+}
+
+conv_depth_window depth_window_of(size_3d stride, size_3d dilation, pad_setting pad)
+{
+    return (conv_depth_window){stride.depth, dilation.depth, pad.front, pad.back};
+}
+
+conv_window window_of(size_3d stride, size_3d dilation, pad_setting pad)
 {
     return (conv_window){stride.height, stride.width, dilation.height, dilation.width,
                          pad.top,       pad.left,     pad.bottom,      pad.right};

@@ -10,9 +10,17 @@ typedef struct size_2d {
     int64_t height, width;
 } size_2d;
 
+/* N gives all three sides, and HxW a depth of 1. Only a volume uses the depth. */
+typedef struct size_3d {
+    int64_t depth, height, width;
+    bool names_depth; /* It was given as DxHxW. */
+} size_3d;
+
 typedef struct pad_setting {
     bool given;
     int64_t top, left, bottom, right;
+    int64_t front, back; /* Only a volume uses these. */
+    bool names_depth;    /* It was given as six numbers. */
 } pad_setting;
 
 /* The values of an option that may be repeated. It is never freed. */
@@ -33,9 +41,14 @@ value_parser parse_text;         /* const char * */
 value_parser parse_count;        /* int64_t, from 1 */
 value_parser parse_real;         /* double, finite in f32 */
 value_parser parse_size;         /* size_2d, from N or HxW */
-value_parser parse_pad;          /* pad_setting, from P or T,L,B,R */
+value_parser parse_size_3d;      /* size_3d, from N, HxW or DxHxW */
+value_parser parse_pad;          /* pad_setting, from P, T,L,B,R or T,L,B,R,FRONT,BACK */
 
-conv_window window_of(size_2d stride, size_2d dilation, pad_setting pad);
+conv_window window_of(size_3d stride, size_3d dilation, pad_setting pad);
+conv_depth_window depth_window_of(size_3d stride, size_3d dilation, pad_setting pad);
+
+/* Refuses an option's value that names a depth, unless --volume is given. */
+bool check_depth_has_volume(bool names_depth, bool is_volume);
 
 bool parse_integer(const char *text, int64_t min, int64_t max, int64_t *value);
 

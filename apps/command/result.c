@@ -175,9 +175,22 @@ static bool channel_varies(const image *from, int64_t c, float *value)
     return false;
 }
 
+conv_tensor result_rows_of(const result *out, conv_tensor view, int64_t first, int64_t count)
+{
+    const int64_t pages = out->stack.inner;
+
+    return out->settings.volume ? conv_tensor_slice(view, AXIS_N, first * pages, count * pages)
+                                : conv_tensor_slice(view, AXIS_H, first, count);
+}
+
+int64_t result_count_rows(const result *out, const conv_tensor *view)
+{
+    return out->settings.volume ? view->size[AXIS_N] / out->stack.inner : view->size[AXIS_H];
+}
+
 void result_measure_rows(result *out, int64_t first, int64_t count)
 {
-    const conv_tensor rows = conv_tensor_slice(out->floats.view, AXIS_H, first, count);
+    const conv_tensor rows = result_rows_of(out, out->floats.view, first, count);
 
     for (int64_t c = 0; c < rows.size[AXIS_C]; c++) {
         const conv_tensor channel = conv_tensor_slice(rows, AXIS_C, c, 1);
@@ -318,7 +331,7 @@ void result_convert_rows(result *out, int64_t first, int64_t count)
 
     for (size_t i = 0; i < sizeof views / sizeof *views; i++)
         if (views[i]->rank > 0)
-            *views[i] = conv_tensor_slice(*views[i], AXIS_H, first, count);
+            *views[i] = result_rows_of(out, *views[i], first, count);
     clip_stats lost = {0};
     convert(&rows, &lost);
     clip_stats_add(&out->lost, lost);
@@ -341,8 +354,8 @@ void result_report(const result *out, const image *written)
 bool result_save(result *out)
 {
     if (out->settings.stretch)
-        result_measure_rows(out, 0, out->stored.view.size[AXIS_H]);
-    result_convert_rows(out, 0, out->stored.view.size[AXIS_H]);
+        result_measure_rows(out, 0, result_count_rows(out, &out->stored.view));
+    result_convert_rows(out, 0, result_count_rows(out, &out->stored.view));
     image_free(&out->floats);
     carry_metadata(&out->change, out->format, out->settings.strip, &out->stored);
     out->stored.quality = (int)out->settings.quality;

@@ -4,6 +4,7 @@
 
 #include "change.h"
 #include "command.h"
+#include "files/stack.h"
 #include "nodata.h"
 #include "pointwise.h"
 
@@ -20,7 +21,7 @@ value_parser parse_quality;
 
 typedef struct result_settings {
     type_setting type;
-    bool stretch, keep_alpha, plain_alpha, strip;
+    bool stretch, keep_alpha, plain_alpha, strip, volume;
     nodata_setting nodata;
     const char *folder; /* Of --out, or NULL. */
     int64_t quality;    /* Or 0. */
@@ -32,6 +33,11 @@ typedef struct result_settings {
      "1 to 100 (default: JPEG 95, WebP lossless)"},                                                \
     {                                                                                              \
         "strip", NULL, parse_switch, AT(output.strip), "leave out the input's metadata"            \
+    }
+
+#define VOLUME_OPTION                                                                              \
+    {                                                                                              \
+        "volume", NULL, parse_switch, AT(output.volume), "take the pages of a stack as depth"      \
     }
 
 /* What --stretch has seen of one channel. */
@@ -47,6 +53,7 @@ typedef struct result {
     bool keeps_brightness; /* Set if the kernel sums to 1. */
     bool needs_floats;     /* Set to get a target of f32, with NaN for missing samples. */
     image_change change;   /* Set this before result_allocate(). */
+    stack_axes stack;      /* With --volume: those of the part of the source that is in memory. */
 
     const char *path;
     const image_format *format;
@@ -81,6 +88,11 @@ bool result_allocate(result *out, const image *source, const int64_t size[4], do
                      const read_options *limits);
 
 bool result_save(result *out);
+
+/* Some rows of a view or, with --volume, the pages of some slices. What follows counts rows
+ * likewise. */
+conv_tensor result_rows_of(const result *out, conv_tensor view, int64_t first, int64_t count);
+int64_t result_count_rows(const result *out, const conv_tensor *view);
 
 /* With --stretch, every row of the target must be measured before any is converted. */
 void result_measure_rows(result *out, int64_t first, int64_t count);

@@ -110,6 +110,46 @@ static bool choose_height(const conv_tensor *view, row_windows windows, const re
     return true;
 }
 
+row_windows slab_windows(int64_t taps, conv_depth_window window, conv_padding padding, bool wraps)
+{
+    return (row_windows){taps,
+                         {.stride_y = window.stride ? window.stride : 1,
+                          .dilation_y = window.dilation ? window.dilation : 1,
+                          .pad_top = window.pad_front,
+                          .pad_bottom = window.pad_back},
+                         padding,
+                         wraps};
+}
+
+/* Finds the pages and rows that are cut, and returns false if strips do not suit them. */
+static bool choose_strips(const image *header, row_windows windows, const result *out,
+                          strips *stream)
+{
+    conv_tensor view = header->view;
+    stack_axes axes;
+
+    if (out->settings.volume) {
+        if (!stack_find_axes(header, &axes))
+            return false; /* The whole file is then read, and refused. */
+        view = conv_tensor_planar(NULL, view.type, axes.outer, axes.inner * view.size[AXIS_C],
+                                  axes.depth, view.size[AXIS_H] * view.size[AXIS_W]);
+        stream->slice_pages = axes.inner;
+    }
+    stream->pages = view.size[AXIS_N];
+    stream->page_rows = view.size[AXIS_H];
+    return choose_height(&view, windows, out, stream);
+}
+
+/* The N, C, H, W of so many pages and rows, where a strip has the sizes of `part`. */
+static void sizes_of(const strips *stream, const conv_tensor *part, int64_t pages, int64_t rows,
+                     int64_t size[4])
+{
+    size[AXIS_N] = stream->slice_pages ? pages * rows * stream->slice_pages : pages;
+    size[AXIS_C] = part->size[AXIS_C];
+    size[AXIS_H] = stream->slice_pages ? part->size[AXIS_H] : rows;
+    size[AXIS_W] = part->size[AXIS_W];
+}
+
 bool strips_open(const char *path, const read_options *options, row_windows windows,
                  const result *out, strips *stream, image *source)
 {
@@ -118,12 +158,13 @@ bool strips_open(const char *path, const read_options *options, row_windows wind
                        .max_pixels_in_memory = options->max_pixels};
     stream->reader = rows_open(path, options);
     const image *header = stream->reader ? &stream->reader->header : NULL;
-    if (!header || !choose_height(&header->view, windows, out, stream)) {
+    if (!header || !choose_strips(header, windows, out, stream)) {
         strips_close(stream);
         return true;
     }
     const int64_t *whole = header->view.size;
-    const int64_t size[4] = {1, whole[AXIS_C], stream->height, whole[AXIS_W]};
+    int64_t size[4];
+    sizes_of(stream, &header->view, 1, stream->height, size);
     *source = *header;
     source->part_list = NULL;
     if (!image_check_size(whole, stream->max_pixels) ||
@@ -138,8 +179,7 @@ bool strips_open(const char *path, const read_options *options, row_windows wind
 
 double strips_count(const strips *stream)
 {
-    const int64_t *size = stream->reader->header.view.size;
-    return (double)size[AXIS_N] * (double)size[AXIS_H] / (double)stream->height;
+    return (double)stream->pages * (double)stream->page_rows / (double)stream->height;
 }
 
 /* The strip that gives the output rows from `first` on, or else the next page's first strip. */
@@ -162,20 +202,40 @@ static strip strip_from(const pipeline *job, int64_t page, int64_t first)
 
 static int64_t page_count(const pipeline *job)
 {
-    return job->stream->reader->header.view.size[AXIS_N];
+    return job->stream->pages;
+}
+
+/* Where the first of some rows lies in a file whose pages, or volumes, have `height` rows. */
+typedef struct file_position {
+    int64_t page, top;
+} file_position;
+
+static file_position position_of(const strips *stream, int64_t height, int64_t page, int64_t row)
+{
+    return stream->slice_pages ? (file_position){(page * height + row) * stream->slice_pages, 0}
+                               : (file_position){page, row};
+}
+
+static conv_tensor page_of(const conv_tensor *view, int64_t page)
+{
+    return conv_tensor_slice(*view, AXIS_N, page, 1);
 }
 
 /* Rows above and below the page are taken from its other end. */
-static bool read_wrapped(row_reader *reader, int64_t page, int64_t top, const conv_tensor *to)
+static bool read_wrapped(const pipeline *job, int64_t page, int64_t top, const conv_tensor *to)
 {
-    const int64_t height = reader->header.view.size[AXIS_H], total = to->size[AXIS_H];
+    const int64_t height = job->stream->page_rows, total = result_count_rows(job->out, to);
 
     for (int64_t done = 0, count; done < total; done += count) {
         const int64_t row = ((top + done) % height + height) % height;
+        const file_position at = position_of(job->stream, height, page, row);
         count = height - row < total - done ? height - row : total - done;
-        const conv_tensor rows = conv_tensor_slice(*to, AXIS_H, done, count);
-        if (!rows_read(reader, page, row, &rows))
-            return false;
+        const conv_tensor rows = result_rows_of(job->out, *to, done, count);
+        for (int64_t i = 0; i < rows.size[AXIS_N]; i++) {
+            const conv_tensor one = page_of(&rows, i);
+            if (!rows_read(job->stream->reader, at.page + i, at.top, &one))
+                return false;
+        }
     }
     return true;
 }
@@ -194,34 +254,44 @@ static bool read_next(pipeline *job)
     if (job->next_input)
         to.data = job->next_input;
     if (kept > 0) {
-        const conv_tensor from = conv_tensor_slice(job->source->view, AXIS_H, height - kept, kept);
-        const conv_tensor start = conv_tensor_slice(to, AXIS_H, 0, kept);
+        const conv_tensor from = result_rows_of(job->out, job->source->view, height - kept, kept);
+        const conv_tensor start = result_rows_of(job->out, to, 0, kept);
         rows_copy(&from, &start);
     }
     if (kept == height)
         return true;
-    to = conv_tensor_slice(to, AXIS_H, kept, height - kept);
-    return read_wrapped(job->stream->reader, next.page, next.top + kept, &to);
+    to = result_rows_of(job->out, to, kept, height - kept);
+    return read_wrapped(job, next.page, next.top + kept, &to);
+}
+
+static bool write_rows(pipeline *job, file_position at, const conv_tensor *rows)
+{
+    const image_format *format = job->out->format;
+
+    if (job->whole.storage) {
+        const conv_tensor to = conv_tensor_slice(page_of(&job->whole.view, at.page), AXIS_H, at.top,
+                                                 rows->size[AXIS_H]);
+        rows_copy(rows, &to);
+        return true;
+    }
+    if (format->append_rows)
+        return format->append_rows(job->file, rows, at.top, job->whole.view.size[AXIS_H],
+                                   &job->checksum);
+    return rows_write(job->file, job->samples_start, &job->whole.view, at.page, at.top, rows);
 }
 
 static bool write_finished(pipeline *job)
 {
-    const image_format *format = job->out->format;
+    const conv_tensor *rows = &job->finished_rows;
+    file_position at =
+        position_of(job->stream, job->output_height, job->finished.page, job->finished.first);
+    bool ok = true;
 
-    if (job->finished_rows.rank == 0)
-        return true;
-    if (job->whole.storage) {
-        const conv_tensor page = conv_tensor_slice(job->whole.view, AXIS_N, job->finished.page, 1);
-        const conv_tensor to =
-            conv_tensor_slice(page, AXIS_H, job->finished.first, job->finished_rows.size[AXIS_H]);
-        rows_copy(&job->finished_rows, &to);
-        return true;
+    for (int64_t i = 0; ok && rows->rank > 0 && i < rows->size[AXIS_N]; i++, at.page++) {
+        const conv_tensor one = page_of(rows, i);
+        ok = write_rows(job, at, &one);
     }
-    if (format->append_rows)
-        return format->append_rows(job->file, &job->finished_rows, job->finished.first,
-                                   job->whole.view.size[AXIS_H], &job->checksum);
-    return rows_write(job->file, job->samples_start, &job->whole.view, job->finished.page,
-                      job->finished.first, &job->finished_rows);
+    return ok;
 }
 
 static void *run_transfer(void *argument)
@@ -269,7 +339,7 @@ static void swap_outputs(pipeline *job, strip_rows rows)
     if (job->pass != PASS_WRITE)
         return;
     job->finished = job->current;
-    job->finished_rows = conv_tensor_slice(out->stored.view, AXIS_H, rows.first, rows.count);
+    job->finished_rows = result_rows_of(out, out->stored.view, rows.first, rows.count);
     swap_storage(&out->stored, &job->previous_output);
     if (!out->floats.storage)
         out->target.data = out->stored.view.data;
@@ -380,8 +450,8 @@ static bool describe_output(pipeline *job)
     image source = *job->source;
 
     source.view = stream->reader->header.view;
-    const int64_t size[4] = {source.view.size[AXIS_N], part->size[AXIS_C], job->output_height,
-                             part->size[AXIS_W]};
+    int64_t size[4];
+    sizes_of(stream, part, stream->pages, job->output_height, size);
     job->whole = out->stored;
     job->whole.storage = NULL;
     if (!format_check_size(out->format, size) ||
@@ -393,6 +463,7 @@ static bool describe_output(pipeline *job)
     job->whole.quality = (int)out->settings.quality;
     image_change change = out->change;
     change.source = &source;
+    change.pages_per_depth = stream->pages * stream->slice_pages;
     carry_metadata(&change, out->format, out->settings.strip, &job->whole);
     return true;
 }
@@ -400,15 +471,14 @@ static bool describe_output(pipeline *job)
 static pipeline make_pipeline(const strips *stream, image *source, result *out, strip_step *step,
                               void *work)
 {
-    const int64_t more_rows =
-        (stream->reader->header.view.size[AXIS_H] - stream->height) / stream->stride;
+    const int64_t more_rows = (stream->page_rows - stream->height) / stream->stride;
 
     return (pipeline){.stream = stream,
                       .source = source,
                       .out = out,
                       .step = step,
                       .work = work,
-                      .output_height = out->target.size[AXIS_H] + more_rows};
+                      .output_height = result_count_rows(out, &out->target) + more_rows};
 }
 
 static bool allocate_spare(const strips *stream, const image *strip_image, void **spare)

@@ -2,6 +2,9 @@
  * Streams a large image through conv filter or conv pool in overlapping strips. Every strip has the
  * same height and is treated as an image of its own, with the same padding, so one plan serves all.
  * Output rows whose windows reach past the strip into the rest of the image are discarded.
+ *
+ * With --volume a strip is a slab. Slices then count as rows, and each volume of the stack as a
+ * page.
  */
 #ifndef CONV_APPS_STRIPS_H
 #define CONV_APPS_STRIPS_H
@@ -11,7 +14,7 @@
 
 #include <conv/convolution.h>
 
-/* The vertical geometry of an operation. */
+/* The vertical geometry of an operation or, from slab_windows(), that along the depth. */
 typedef struct row_windows {
     int64_t taps; /* Or 0 if an output may depend on any row. */
     conv_window window;
@@ -19,10 +22,14 @@ typedef struct row_windows {
     bool wraps;
 } row_windows;
 
+row_windows slab_windows(int64_t taps, conv_depth_window window, conv_padding padding, bool wraps);
+
 typedef struct strips {
     row_reader *reader; /* NULL if the image is read in one piece. */
     const char *path;
-    int64_t max_pixels; /* The limit for the whole input, and for the whole output. */
+    int64_t pages, page_rows; /* Of the whole input. */
+    int64_t slice_pages;      /* With --volume, the file's pages in one slice; else 0. */
+    int64_t max_pixels;       /* The limit for the whole input, and for the whole output. */
     int64_t max_pixels_in_memory;
     int64_t height, stride, extent, pad_top;
     int64_t last_top;        /* The first input row of a page's last strip. */

@@ -23,7 +23,61 @@ bool transform_read(transform *files, row_windows windows)
         return false;
     notify_of_warning(files->path, &files->source);
     nodata_apply(&files->output.settings.nodata, &files->source);
-    return true;
+    files->output.stack = (stack_axes){1, files->stream.height, files->stream.slice_pages};
+    return !files->output.settings.volume || files->stream.reader ||
+           stack_find_axes(&files->source, &files->output.stack) || FAIL_IN(files->path);
+}
+
+/* The pages of one slice, such as ImageJ's channels, become a batch. */
+static conv_tensor volume_at(const transform *files, conv_tensor view, int64_t index)
+{
+    const stack_axes *stack = &files->output.stack;
+    const int64_t pages = view.size[AXIS_N] / stack->outer;
+
+    if (!files->output.settings.volume)
+        return view;
+    conv_tensor volume = conv_tensor_slice(view, AXIS_N, index * pages, stack->inner);
+    volume.rank = 5;
+    for (int axis = AXIS_H; axis <= AXIS_W; axis++) {
+        volume.size[axis + 1] = view.size[axis];
+        volume.stride[axis + 1] = view.stride[axis];
+    }
+    volume.size[AXIS_H] = pages / stack->inner;
+    volume.stride[AXIS_H] = stack->inner * view.stride[AXIS_N];
+    return volume;
+}
+
+conv_tensor transform_view(const transform *files, conv_tensor view)
+{
+    return volume_at(files, view, 0);
+}
+
+void transform_fit_size(transform *files, int64_t size[5])
+{
+    result *out = &files->output;
+    const grid_axis z = out->change.grid.z;
+
+    if (!out->settings.volume)
+        return;
+    if (size[AXIS_H] == out->stack.depth && z.first == 0 && z.stride == 1)
+        out->change.grid.z.stride = 0;
+    out->change.pages_per_depth = out->stack.outer * out->stack.inner;
+    if (__builtin_mul_overflow(size[AXIS_H], out->change.pages_per_depth, &size[AXIS_N]))
+        size[AXIS_N] = INT64_MAX; /* The limit on pixels refuses it. */
+    size[AXIS_H] = size[AXIS_H + 1];
+    size[AXIS_W] = size[AXIS_W + 1];
+}
+
+static bool run_plan(const transform *files, conv_plan *plan, conv_tensor source,
+                     conv_tensor target)
+{
+    bool ok = true;
+
+    for (int64_t i = 0; ok && i < files->output.stack.outer; i++) {
+        const conv_tensor from = volume_at(files, source, i), to = volume_at(files, target, i);
+        ok = library_ok(conv_plan_run(plan, &from, &to, NULL));
+    }
+    return ok;
 }
 
 /* Nodata takes precedence over alpha, as in GDAL. */
@@ -78,12 +132,10 @@ bool transform_apply(transform *files)
     const double start = clock_seconds();
 
     files->input.data = files->source.view.data;
-    bool ok = library_ok(conv_plan_run(files->plan, &files->input, &files->output.target, NULL));
-    if (ok && files->alpha_plan) {
-        const conv_tensor channels = up_to_inner_alpha(files, files->input);
-        const conv_tensor target = up_to_inner_alpha(files, files->output.target);
-        ok = library_ok(conv_plan_run(files->alpha_plan, &channels, &target, NULL));
-    }
+    bool ok = run_plan(files, files->plan, files->input, files->output.target);
+    if (ok && files->alpha_plan)
+        ok = run_plan(files, files->alpha_plan, up_to_inner_alpha(files, files->input),
+                      up_to_inner_alpha(files, files->output.target));
     files->run_seconds += clock_seconds() - start;
     return ok && (!files->filter || alpha_copy(&files->output, files->filter));
 }
@@ -105,12 +157,12 @@ bool transform_run(transform *files, conv_job job, backend_preparer *prepare, vo
 {
     const double start = clock_seconds();
     const bool is_streamed = files->stream.reader != NULL;
+    const double runs =
+        is_streamed ? strips_count(&files->stream) * (files->output.settings.stretch ? 2 : 1)
+                    : (double)files->output.stack.outer;
 
-    if (is_streamed) {
-        const double runs = strips_count(&files->stream) * (files->output.settings.stretch ? 2 : 1);
-        job.flops *= runs;
-        job.bytes *= runs;
-    }
+    job.flops *= runs;
+    job.bytes *= runs;
     if (!make_plan(files, job, prepare, work) || !make_alpha_plan(files, prepare, work))
         return false;
     const double planned = clock_seconds();
@@ -118,7 +170,7 @@ bool transform_run(transform *files, conv_job job, backend_preparer *prepare, vo
     if (!(is_streamed ? run_strips(files, work) : transform_apply(files)))
         return false;
     if (files->common->explain && is_streamed)
-        explain_strips(files->stream.height);
+        explain_strips(files->stream.height, files->output.settings.volume ? "slices" : "rows");
     if (files->common->explain)
         explain_run(files->ctx, conv_plan_algorithm(files->plan),
                     conv_plan_workspace_size(files->plan), planned - start, files->run_seconds);

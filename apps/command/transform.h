@@ -34,6 +34,15 @@ exit_status transform_open(const char *source, const char *output, const result_
 /* Reads the source, or prepares to read it in strips. */
 bool transform_read(transform *files, row_windows windows);
 
+/*
+ * A view of the source or of the output, as plans take it. With --volume it gets rank 5, and covers
+ * the first of the `output.stack.outer` volumes. transform_apply() runs the plans on each in turn.
+ */
+conv_tensor transform_view(const transform *files, conv_tensor view);
+
+/* Turns the sizes that the library gives for such a view's output, 4 or 5, into an image's four. */
+void transform_fit_size(transform *files, int64_t size[5]);
+
 /* Calls `prepare` to create `plan` on the back end that suits the job, runs it, and saves. */
 bool transform_run(transform *files, conv_job job, backend_preparer *prepare, void *work);
 

@@ -94,11 +94,14 @@ static bool check_usage(const arguments *given, const result_settings *settings)
 exit_status transform_all(const arguments *given, const result_settings *settings,
                           transform_steps steps, void *work, transform *files)
 {
+    common_settings common = given->common;
     exit_status status;
 
-    *files = (transform){.common = &given->common, .file_count = 1};
     if (!check_usage(given, settings))
         return EXIT_USAGE;
+    if (settings->volume && common.reading.layout == AXES_ANY)
+        common.reading.layout = AXES_NHW;
+    *files = (transform){.common = &common, .file_count = 1};
     if (settings->folder) {
         status = fill_folder(
             given,
@@ -110,5 +113,6 @@ exit_status transform_all(const arguments *given, const result_settings *setting
         transform_close(files);
     }
     conv_context_destroy(files->ctx);
+    files->common = NULL;
     return status;
 }

@@ -1,7 +1,7 @@
 find_package(Threads REQUIRED)
 add_library(conv_files STATIC
   carry.c exif.c failure.c fits_header.c formats.c geotiff.c huge_pages.c image.c imagej.c input.c
-  metadata.c npy.c numbers.c ome.c output.c parallel.c parts.c paths.c pnm.c rows.c samples.c
+  metadata.c npy.c numbers.c ome.c output.c parallel.c parts.c paths.c pnm.c rows.c samples.c stack.c
   table.c text.c xml.c)
 conv_target_defaults(conv_files)
 target_include_directories(conv_files PUBLIC "${PROJECT_SOURCE_DIR}/apps")

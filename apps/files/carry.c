@@ -2,6 +2,7 @@
 #include "files/carry.h"
 
 #include "files/samples.h"
+#include "files/stack.h"
 #include "files/xml.h"
 
 #include <inttypes.h>
@@ -68,10 +69,16 @@ static void update_shape(const image_change *change, image *out)
         if (strchr("[ ", at[-1]) && strncmp(at, sides, (size_t)length) == 0 &&
             strchr(",]", at[length]) && (at + length == end) == (before[AXIS_C] == 1))
             found = at;
+    const char *depth =
+        change->grid.z.stride ? shape_find_axes(text, before[AXIS_N], &(stack_axes){0}) : NULL;
     if (!found || before[AXIS_C] != after[AXIS_C] || change->source->meta.is_single_page ||
-        !part_stream_open(&stream, out)) {
+        (change->grid.z.stride && (!depth || depth >= found)) || !part_stream_open(&stream, out)) {
         parts_lose(out, PART_BIT(PART_SHAPE));
         return;
+    }
+    if (depth) {
+        fprintf(stream.file, "%.*s%" PRId64, (int)(depth - text), text, carry_depth(change, out));
+        text = depth + strcspn(depth, ",");
     }
     fwrite(text, 1, (size_t)(found - text), stream.file);
     fprintf(stream.file, "%" PRId64 ", %" PRId64 "%s", after[AXIS_H], after[AXIS_W],

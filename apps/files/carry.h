@@ -8,10 +8,17 @@
 typedef struct image_change {
     const image *source;
     pixel_grid grid;
-    bool changes_range; /* The source's display range does not suit the samples. */
-    bool changes_unit;  /* The samples were rescaled, so a calibration of values does not hold. */
-    bool mixes_bands;   /* Band c is not made of the source's band c alone. */
+    int64_t pages_per_depth; /* With a `grid.z`: the output's pages, divided by its slices. */
+    bool changes_range;      /* The source's display range does not suit the samples. */
+    bool changes_unit; /* The samples were rescaled, so a calibration of values does not hold. */
+    bool mixes_bands;  /* Band c is not made of the source's band c alone. */
 } image_change;
+
+/* The output's number of slices, if the change has a `grid.z`. */
+static inline int64_t carry_depth(const image_change *change, const image *out)
+{
+    return out->view.size[AXIS_N] / change->pages_per_depth;
+}
 
 /*
  * Gives `out` the source's metadata, updated for the change, as far as the format holds it; or none

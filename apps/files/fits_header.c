@@ -3,6 +3,7 @@
 
 #include "files/carry.h"
 #include "files/parts.h"
+#include "files/stack.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -65,9 +66,30 @@ const char *header_find(blob header, const char *card)
     return NULL;
 }
 
-static grid_axis axis_of(const pixel_grid *grid, int axis)
+int fits_find_depth(blob header, int64_t *size)
 {
-    return axis == 1 ? grid->x : axis == 2 ? grid->y : (grid_axis){0, 1};
+    for (char keyword[] = "NAXIS3  "; keyword[5] <= '9'; keyword[5]++) {
+        const char *card = header_find(header, keyword);
+        if (card && card_number(card) > 1 && card_number(card) <= INT32_MAX) {
+            *size = (int64_t)card_number(card);
+            return keyword[5] - '0';
+        }
+    }
+    return 3;
+}
+
+/* A pixel_grid, with the number of the axis that its `z` applies to, or -1. */
+typedef struct fits_grid {
+    grid_axis y, x, z;
+    int depth_axis;
+} fits_grid;
+
+static grid_axis axis_of(const fits_grid *grid, int axis)
+{
+    return axis == 1                  ? grid->x
+           : axis == 2                ? grid->y
+           : axis == grid->depth_axis ? grid->z
+                                      : (grid_axis){0, 1};
 }
 
 /*
@@ -75,7 +97,7 @@ static grid_axis axis_of(const pixel_grid *grid, int axis)
  * coordinates p from 1. SIP adds sum(A_m_n u^m v^n) to u = p_1 - CRPIX1, and likewise B to v. LTV
  * and LTM are IRAF's map from the detector's pixels.
  */
-static double moved_value(const char *card, const pixel_grid *grid, double value)
+static double moved_value(const char *card, const fits_grid *grid, double value)
 {
     int n[2] = {0};
 
@@ -99,9 +121,9 @@ static double moved_value(const char *card, const pixel_grid *grid, double value
 }
 
 /* Without a CD matrix, a CDELT that is absent is 1, and must now be written. */
-static void add_missing_scales(blob header, const pixel_grid *grid, FILE *file)
+static void add_missing_scales(blob header, const fits_grid *grid, FILE *file)
 {
-    for (int axis = 1; axis <= 2; axis++) {
+    for (int axis = 1; axis <= 2 || axis <= grid->depth_axis; axis++) {
         char reference[KEYWORD_BYTES + 1] = "CRPIX1  ", card[CARD_BYTES + 1];
         reference[5] = (char)('0' + axis);
         snprintf(card, sizeof card, "CDELT%c%74s", '0' + axis, "");
@@ -115,20 +137,25 @@ static void add_missing_scales(blob header, const pixel_grid *grid, FILE *file)
 void fits_update(const image_change *change, image *out)
 {
     const blob header = out->meta.parts[PART_FITS];
+    const pixel_grid *given = &change->grid;
+    const fits_grid grid = {given->y, given->x, given->z,
+                            given->z.stride != 0 ? fits_find_depth(header, &(int64_t){0}) : -1};
     part_stream stream = {0};
 
     if (!header.data || !part_stream_open(&stream, out))
         return;
     for (size_t at = 0; at + CARD_BYTES <= header.size; at += CARD_BYTES) {
         const char *card = (const char *)header.data + at;
-        const double value = card_number(card), moved = moved_value(card, &change->grid, value);
+        const double value = card_number(card), moved = moved_value(card, &grid, value);
         if (change->changes_unit && memcmp(card, "BUNIT   ", KEYWORD_BYTES) == 0)
             part_list_as_lost(out, "BUNIT");
+        else if (card_axis(card, "NAXIS") == grid.depth_axis)
+            card_write_number(stream.file, card, (double)carry_depth(change, out));
         else if (isfinite(moved) && moved != value && !grid_is_unchanged(&change->grid))
             card_write_number(stream.file, card, moved);
         else
             fwrite(card, 1, CARD_BYTES, stream.file);
     }
-    add_missing_scales(header, &change->grid, stream.file);
+    add_missing_scales(header, &grid, stream.file);
     part_stream_close(&stream, out, PART_FITS);
 }

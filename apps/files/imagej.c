@@ -2,9 +2,12 @@
 #include "files/imagej.h"
 
 #include "files/carry.h"
+#include "files/failure.h"
 #include "files/parts.h"
 #include "files/samples.h"
+#include "files/stack.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -64,6 +67,8 @@ static bool keeps_blocks(const image_change *change, uint32_t type)
 {
     if (type == ROI || type == OVERLAY)
         return grid_is_unchanged(&change->grid);
+    if (type == LABELS)
+        return change->grid.z.stride == 0;
     return type != RANGES || !change->changes_range;
 }
 
@@ -80,7 +85,8 @@ static void copy_blocks(const image_change *change, image *out, FILE *new_sizes,
         if (keeps_blocks(change, header[run]))
             header_bytes += (uint32_t)fwrite(header + run, 1, 2 * sizeof *header, new_blocks);
         else if (header[run] != RANGES)
-            part_list_as_lost(out, "regions of interest");
+            part_list_as_lost(out, header[run] == LABELS ? "the labels of the slices"
+                                                         : "regions of interest");
     }
     fwrite(&header_bytes, sizeof header_bytes, 1, new_sizes);
     for (size_t run = 1; run < words; run += 2) {
@@ -126,6 +132,39 @@ static bool has_key(const char *line, const char *keys)
     return false;
 }
 
+/* The value of a key that ends in '=', or `absent`. */
+static double value_of(const char *description, const char *key, double absent)
+{
+    for (const char *line = description; line; line = strchr(line, '\n')) {
+        line += *line == '\n';
+        if (has_key(line, key))
+            return strtod(line + strlen(key), NULL);
+    }
+    return absent;
+}
+
+/* A stack that has frames and no slices takes those as its depth. */
+static bool has_frames_as_depth(const char *description)
+{
+    return value_of(description, "slices=", 1) == 1 && value_of(description, "frames=", 1) > 1;
+}
+
+bool imagej_find_axes(const char *description, int64_t pages, stack_axes *axes)
+{
+    const double channels = value_of(description, "channels=", 1);
+    const double depth = value_of(
+        description,
+        has_frames_as_depth(description) ? "frames=" : "slices=", (double)pages / channels);
+
+    if (!(channels >= 1 && depth >= 1 && channels * depth <= (double)pages))
+        return FAIL("its ImageJ description gives %g slices of %g channels, but it has %" PRId64
+                    " pages",
+                    depth, channels, pages);
+    axes->depth = (int64_t)depth;
+    axes->inner = (int64_t)channels;
+    return true;
+}
+
 static bool keeps_line(const image_change *change, const char *line, image *out)
 {
     if (change->changes_unit && has_key(line, "cf=c0=c1=c2=c3=c4=vunit=zeroclip=")) {
@@ -146,9 +185,34 @@ static void print_origin(FILE *file, const char *key, double origin, grid_axis a
         fprintf(file, "%s=%.15g\n", key, moved);
 }
 
+/* The keys that print_depth() writes anew. */
+static const char *depth_keys(const char *description)
+{
+    return has_frames_as_depth(description) ? "images=frames=finterval="
+                                            : "images=slices=spacing=zorigin=";
+}
+
+static void print_depth(FILE *file, const char *description, const image_change *change,
+                        const image *out)
+{
+    const bool by_frames = has_frames_as_depth(description);
+    const char *step_key = by_frames ? "finterval=" : "spacing=";
+    /* With a unit, slices that state no spacing are one unit apart. */
+    const double step =
+        value_of(description, step_key, !by_frames && strstr(description, "\nunit="));
+
+    fprintf(file, "images=%" PRId64 "\n%s=%" PRId64 "\n", out->view.size[AXIS_N],
+            by_frames ? "frames" : "slices", carry_depth(change, out));
+    if (step != 0)
+        fprintf(file, "%s%.15g\n", step_key, step * change->grid.z.stride);
+    if (!by_frames)
+        print_origin(file, "zorigin", value_of(description, "zorigin=", 0), change->grid.z);
+}
+
 void imagej_update(const image_change *change, image *out)
 {
-    const char *line = part_data(out, PART_IMAGEJ);
+    const char *const description = part_data(out, PART_IMAGEJ), *line = description;
+    const bool changes_depth = change->grid.z.stride != 0;
     part_stream stream = {0};
     double x = 0, y = 0;
 
@@ -159,11 +223,14 @@ void imagej_update(const image_change *change, image *out)
         length = strcspn(line, "\n");
         if (has_key(line, "xorigin=yorigin=")) {
             *(*line == 'x' ? &x : &y) = strtod(strchr(line, '=') + 1, NULL);
-        } else if (keeps_line(change, line, out)) {
+        } else if (keeps_line(change, line, out) &&
+                   !(changes_depth && has_key(line, depth_keys(description)))) {
             fwrite(line, 1, length, stream.file);
             fputc('\n', stream.file);
         }
     }
+    if (changes_depth)
+        print_depth(stream.file, description, change, out);
     print_origin(stream.file, "xorigin", x, change->grid.x);
     print_origin(stream.file, "yorigin", y, change->grid.y);
     part_stream_close(&stream, out, PART_IMAGEJ);

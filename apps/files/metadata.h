@@ -85,6 +85,8 @@ typedef struct grid_axis {
 
 typedef struct pixel_grid {
     grid_axis y, x;
+    grid_axis
+        z; /* Its stride is 0 unless the slices of a volume have moved, or changed in number. */
 } pixel_grid;
 
 /* A copy of the record shares its parts, which last as long as the image that they were set on. */
@@ -120,7 +122,8 @@ bool resolution_as_integers(const resolution *density, resolution *rounded);
 
 static inline bool grid_is_unchanged(const pixel_grid *grid)
 {
-    return grid->x.first == 0 && grid->y.first == 0 && grid->x.stride == 1 && grid->y.stride == 1;
+    return grid->x.first == 0 && grid->y.first == 0 && grid->x.stride == 1 && grid->y.stride == 1 &&
+           grid->z.stride == 0;
 }
 
 /* The input coordinate of the output's edge, where pixel i of the input spans i to i + 1. */

@@ -82,13 +82,14 @@ static int64_t plane_count(const conv_tensor *view)
 
 static size_t plane_bytes(const conv_tensor *view)
 {
-    return view_bytes(view) / (size_t)plane_count(view);
+    return view_bytes(view) / (size_t)(view->size[AXIS_N] * plane_count(view));
 }
 
 void rows_copy(const conv_tensor *from, const conv_tensor *to)
 {
-    for (int64_t c = 0; c < plane_count(to); c++)
-        memmove(view_row(to, 0, c, 0), view_row(from, 0, c, 0), plane_bytes(to));
+    for (int64_t n = 0; n < to->size[AXIS_N]; n++)
+        for (int64_t c = 0; c < plane_count(to); c++)
+            memmove(view_row(to, n, c, 0), view_row(from, n, c, 0), plane_bytes(to));
 }
 
 static bool decode(row_reader *in, int64_t page, int64_t top, const conv_tensor *rows)

@@ -42,7 +42,7 @@ bool rows_read(row_reader *in, int64_t page, int64_t top, const conv_tensor *to)
 /* Accepts NULL. */
 void rows_close(row_reader *in);
 
-/* Copies between views of one page that have the same sizes and the same packed layout of rows. */
+/* Copies between views that have the same sizes and the same packed layout of rows. */
 void rows_copy(const conv_tensor *from, const conv_tensor *to);
 
 /* Writes such a view into the samples of `whole`, which start at byte `start` of the file. */

@@ -82,6 +82,44 @@ TEST(metadata_is_stripped_or_its_loss_is_reported)
         ended_with(0, "PNG cannot mark 7 as nodata");
 }
 
+static void samples_are(const char *name, const char *shape, const char *values)
+{
+    shell("conv filter %s samples.npy --kernel box:1 --strip", name);
+    npy_holds("samples.npy", shape, values);
+}
+
+/* Both stacks have 2 times, 4 slices and 2 channels, of 2 x 2 pixels that hold 100 t + 10 z + c. */
+TEST(metadata_names_the_depth_of_a_hyperstack)
+{
+    if (!needs(CONV_HAS_TIFF, "libtiff"))
+        return;
+    if (make("pool $C/metadata/imagej_tzc.tif out.tif --volume --avg 2", "out.tif")) {
+        CHECK(HOLDS(PART_IMAGEJ, "images=8\nslices=2\nspacing=0.5\n"));
+        CHECK(HOLDS(PART_IMAGEJ, "channels=2\nframes=2\n"));
+        samples_are("out.tif", "8 1 1 1", "5 6 25 26 105 106 125 126");
+    }
+    if (make("pool $C/metadata/ome_ctz.tif out.tif --volume --avg 2", "out.tif")) {
+        CHECK(HOLDS(PART_OME, "SizeZ=\"2\"") && HOLDS(PART_OME, "PhysicalSizeZ=\"0.5\""));
+        CHECK(!HOLDS(PART_OME, "PlaneCount"));
+        samples_are("out.tif", "8 1 1 1", "5 25 105 125 6 26 106 126");
+    }
+    if (make("filter $C/metadata/ome_ctz.tif out.tif --volume --kernel gauss:1", "out.tif"))
+        CHECK(ended_with(0, NULL) && HOLDS(PART_OME, "PlaneCount=\"16\""));
+}
+
+/* The cube has 2 x 4 planes of the same values as above, with CRPIX3 = 3 and CDELT3 = 2. */
+TEST(metadata_of_a_fits_cube_follows_its_depth)
+{
+    if (!needs(CONV_HAS_FITS, "cfitsio") ||
+        !make("pool $C/metadata/cube.fits out.fits --volume --avg 2", "out.fits"))
+        return;
+    const blob header = written.meta.parts[PART_FITS];
+    CHECK_EQUAL(card_number(header_find(header, "NAXIS3  ")), 2);
+    CHECK_EQUAL(card_number(header_find(header, "CRPIX3  ")), 1.75);
+    CHECK_EQUAL(card_number(header_find(header, "CDELT3  ")), 4);
+    samples_are("out.fits", "4 1 1", "5 25 105 125");
+}
+
 TEST(metadata_text_is_never_taken_for_axes)
 {
     if (needs_photo_libraries() &&

@@ -66,6 +66,18 @@ TEST(strips_of_a_tiff_match_one_piece)
                             "tif");
 }
 
+TEST(strips_of_a_volume_match_one_piece)
+{
+    write_array("in.npy", "100, 287, 293");
+    check_against_one_piece("filter --volume --kernel laplace --border wrap --stretch", "in.npy",
+                            "npy");
+    check_against_one_piece("pool --volume --max 3 --stride 2 --pad 1 --ceil --nodata 0", "in.npy",
+                            "npy");
+    write_array("in.npy", "50, 2, 287, 293");
+    check_against_one_piece(
+        "filter --volume --kernel sobel-x --dilation 2x1x1 --stride 2 --type u8", "in.npy", "npy");
+}
+
 TEST(strips_wrap_around_and_stretch)
 {
     write_array("in.npy", "4100, 2051");

@@ -44,7 +44,7 @@ TEST(wrong_usage_exits_with_2)
         {"--border constant:nan", "finite"},
         {"--kernel gauss:0", "sigma"},
         {"--kernel gauss:2048", "up to 2047"},
-        {"--kernel gauss:1,5", "gauss:1.5"},
+        {"--kernel gauss:1,", "gauss:1.5"},
         {"--kernel box:2.5", "'box:2.5'"},
         {"--type u32", "u8|u16|f32"},
         {"--backend metal", "'metal'"},

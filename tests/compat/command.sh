@@ -167,6 +167,10 @@ test_filter() {
     ends o.pgm u1 1 2 3 4
     exits 1 conv filter in.pgm o.pgm --kernel box:1 --page 1
     exits 2 conv filter in.pgm o.pgm --kernel box:1 --quality 80
+    npy '2, 1, 2' 1 2 3 4 >stack.npy
+    conv filter stack.npy o.npy --kernel box:2x1x1 --border valid --volume
+    ends o.npy f4 2 3
+    exits 1 conv filter in.pgm o.npy --kernel gauss:1 --volume
 }
 
 test_pool() {
@@ -181,6 +185,7 @@ test_pool() {
     conv pool in.pgm o.pgm --max 1x2 --strip
     ends o.pgm u1 2 4
     exits 2 conv pool in.pgm o.pgm --max 1x2 --quality 80
+    exits 1 conv pool in.pgm o.npy --max 2x1x1 --volume
 }
 
 test_match() {

@@ -148,6 +148,31 @@ static void pooling(conv_context *ctx)
     conv_plan_destroy(plan);
 }
 
+static void volumes(void)
+{
+    const conv_tensor in = conv_tensor_volume(samples, CONV_F32, 1, 4, 1, 1);
+    const conv_tensor out = conv_tensor_volume(result, CONV_F32, 1, 2, 1, 1);
+    const float ones[] = {1, 1};
+    int64_t size[5];
+    conv_desc desc = CONV_DESC_INIT;
+    desc.volume = 1;
+    desc.tube = conv_tensor_vector(ones, 2);
+    desc.column = desc.row = conv_tensor_vector(ones, 1);
+    desc.depth_window.stride = 2;
+    OK(conv_desc_output_size_3d(&desc, &in, size));
+    CHECK(size[2] == 2 && size[4] == 1);
+    OK(conv_convolve(&desc, &in, &out));
+    CHECK_FLOATS(result, 3, 7);
+
+    conv_pool_desc pool = CONV_POOL_DESC_INIT;
+    pool.volume = 1;
+    pool.depth = 3;
+    OK(conv_pool_desc_output_size_3d(&pool, &in, size));
+    CHECK(size[2] == 2 && size[4] == 1);
+    OK(conv_pool(&pool, &in, &out));
+    CHECK_FLOATS(result, 2, 3);
+}
+
 int main(void)
 {
     conv_context *ctx;
@@ -156,6 +181,7 @@ int main(void)
     descriptions();
     plans(ctx);
     pooling(ctx);
+    volumes();
     conv_context_destroy(ctx);
     return 0;
 }

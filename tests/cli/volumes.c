@@ -1,0 +1,53 @@
+/* --volume on arrays: kernels, windows and bad input. metadata.c has the stacks of TIFF and FITS.
+ */
+#include "command.h"
+
+/* 3 x 2 x 2, where each slice is 10 times the one before. */
+static void write_stack(void)
+{
+    static const float values[] = {1, 2, 3, 4, 10, 20, 30, 40, 100, 200, 300, 400};
+    write_npy("in.npy", "<f4", "False", "3, 2, 2", values, sizeof values);
+}
+
+static void check_job(const char *job, const char *shape, const char *values)
+{
+    shell("conv %s in.npy out.npy --volume", job);
+    if (ended_with(0, NULL))
+        npy_holds("out.npy", shape, values);
+}
+
+TEST(volumes_take_kernels_with_a_depth)
+{
+    static const float difference[] = {-1, 1};
+    write_stack();
+    write_npy("k.npy", "<f4", "False", "2, 1, 1", difference, sizeof difference);
+    check_job("filter --kernel k.npy --border valid", "2 2 2", "9 18 27 36 90 180 270 360");
+    check_job("filter --kernel k.npy --border valid --convolve --dilation 2", "1 2 2",
+              "-99 -198 -297 -396");
+    check_job("filter --kernel box:2 --border valid", "2 1 1", "13.75 137.5");
+    check_job("filter --kernel box:2x1x1 --border zero --pad 0,0,0,0,0,1 --stride 2", "2 1 1",
+              "5.5 50");
+    check_job("filter --kernel laplace --border zero --stride 1x2x2", "3 1 1", "9 91 -90");
+    check_job("filter --kernel gauss:0.01,0,0 --stride 2x1x2", "2 2 1", "1 3 100 300");
+}
+
+TEST(volumes_are_pooled_in_cubes)
+{
+    write_stack();
+    check_job("pool --max 2 --ceil", "2 1 1", "40 400");
+    check_job("pool --avg 3x1x1", "1 2 2", "37 74 111 148");
+    check_job("pool --avg global", "1 1 1", "92.5");
+    check_job("pool --max 2 --nodata 40", "1 1 1", "30");
+}
+
+TEST(volumes_and_flat_images_are_not_confused)
+{
+    static const float ones[] = {1, 1, 1, 1};
+    write_stack();
+    write_npy("flat.npy", "<f4", "False", "2, 2", ones, sizeof ones);
+    is_refused("flat.npy", "--kernel gauss:1 --volume", 1, "this is a flat 2x2 image");
+    is_refused("flat.npy", "--kernel in.npy", 1, "has 3 axes; a stack takes it with --volume");
+    is_refused("flat.npy", "--kernel gauss:1,2,3", 2, "needs --volume");
+    is_refused("in.npy", "--kernel flat.npy --volume", 1, "D x H x W");
+    is_refused("in.npy", "--kernel gauss:1,-2,3 --volume", 2, "gauss:1,-2,3");
+}
