@@ -20,6 +20,10 @@
 #define ROW_VECTORS 10
 #define ROW_SPACINGS(X) X(8) X(24) X(4) X(12)
 
+/* The same for doubles. */
+#define DIRECT_BLOCKS_F64(X) X(3, 1, 4, 0) X(3, 1, 4, 1) X(3, 1, 4, 3) X(1, 3, 4, 0) X(1, 1, 8, 0)
+#define ROW_SPACINGS_F64(X) X(4) X(12) X(2)
+
 /* 12 accumulators, 2 vectors of weights and a broadcast input. */
 #define GEMM_NR_VECTORS 2
 #define GEMM_MR(vectors) ((vectors) == 1 ? 8 : 6)

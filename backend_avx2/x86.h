@@ -154,6 +154,12 @@ INLINE vec vec_add_product(vec sum, vec a, vec b)
     return sum;
 }
 
+INLINE dvec dvec_add_product(dvec sum, dvec a, dvec b)
+{
+    __asm__ volatile("vfmadd231pd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+}
+
 typedef vec vec_factor;
 
 INLINE vec_factor vec_load_factor(const float *from)

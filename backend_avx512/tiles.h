@@ -21,6 +21,11 @@
 #define ROW_VECTORS 12
 #define ROW_SPACINGS(X) X(16) X(48) X(1) X(3) X(4)
 
+/* The same for doubles. */
+#define DIRECT_BLOCKS_F64(X)                                                                       \
+    X(4, 1, 6, 0) X(4, 1, 6, 1) X(4, 1, 6, 3) X(4, 1, 2, 0) X(1, 4, 6, 0) X(1, 1, 8, 0)
+#define ROW_SPACINGS_F64(X) X(8) X(1) X(3)
+
 /* On Zen 4, MR x NR = 6 x 64 beats 7 x 32 by a tenth in 3x3 layers. */
 #define GEMM_NR_VECTORS 4
 #define GEMM_MR(vectors) ((vectors) <= 2 ? 8 : 6)

@@ -16,6 +16,10 @@
 #define ROW_VECTORS 16
 #define ROW_SPACINGS(X) X(4) X(12) X(2) X(6)
 
+/* The same for doubles. */
+#define DIRECT_BLOCKS_F64(X) X(4, 1, 6, 0) X(4, 1, 6, 1) X(4, 1, 6, 3) X(2, 3, 4, 0) X(1, 1, 8, 0)
+#define ROW_SPACINGS_F64(X) X(2) X(6) X(1)
+
 /* 6 x 16 has as many accumulators as 8 x 12, but 16 divides most numbers of filters. */
 #define GEMM_NR_VECTORS 4
 #define GEMM_MR(vectors) ((vectors) <= 2 ? 8 : 6)
@@ -47,6 +51,10 @@
 
 #define ROW_VECTORS 8
 #define ROW_SPACINGS(X) X(4) X(12) X(2) X(6)
+
+/* The same for doubles. */
+#define DIRECT_BLOCKS_F64(X) X(1, 1, 12, 0)
+#define ROW_SPACINGS_F64(X) X(1)
 
 /* 8 accumulators, 2 vectors of weights and 4 inputs. */
 #define GEMM_NR_VECTORS 2

@@ -377,6 +377,11 @@ INLINE dvec dvec_fma(dvec a, dvec b, dvec c)
     return vfmaq_f64(c, a, b);
 }
 
+INLINE dvec dvec_add_product(dvec sum, dvec a, dvec b)
+{
+    return vfmaq_f64(sum, a, b);
+}
+
 INLINE void dvec_transpose(double *to, ptrdiff_t to_stride, const double *from,
                            ptrdiff_t from_stride)
 {

@@ -37,6 +37,12 @@ INLINE dvec dvec_fma(dvec a, dvec b, dvec c)
     return a * b + c;
 }
 
+/* As vec_add_product(). */
+INLINE dvec dvec_add_product(dvec sum, dvec a, dvec b)
+{
+    return a * b + sum;
+}
+
 /* Transposes DOUBLE_LANES rows of as many doubles. */
 INLINE void dvec_transpose(double *to, ptrdiff_t to_stride, const double *from,
                            ptrdiff_t from_stride)

@@ -9,6 +9,10 @@
 #define ROW_VECTORS 8
 #define ROW_SPACINGS(X) X(1) X(3)
 
+/* The same for doubles. */
+#define DIRECT_BLOCKS_F64(X) X(1, 1, 12, 0)
+#define ROW_SPACINGS_F64(X) X(1)
+
 /* The GEMM's NR in vectors, at most 4, and its MR for a panel of that many vectors, at most 8. */
 #define GEMM_NR_VECTORS 4
 #define GEMM_MR(vectors) 3

@@ -1,8 +1,8 @@
 /*
- * Whether plain f32 sums keep conv's bounds on each output: an error of 1e-4 * M * S for floats,
- * and 0.05 + 2e-6 * M * S before the rounding to an integer. M is the largest magnitude in the
- * window, and S = sum(abs(weights)). An algorithm whose sums do not keep them compensates, or
- * declines.
+ * Whether plain sums keep conv's bounds on each output: an error of 1e-4 * M * S in f32, 1e-12 * M
+ * * S in f64, and 0.05 + 2e-6 * M * S before the rounding to an integer. M is the largest magnitude
+ * in the window, and S = sum(abs(weights)). An algorithm whose sums do not keep them compensates,
+ * or declines.
  */
 #ifndef CONVI_BACKEND_ACCURACY_H
 #define CONVI_BACKEND_ACCURACY_H
@@ -11,6 +11,17 @@
 
 /* The most terms between two steps of a compensated sum, which then keeps every bound. */
 enum { CONVI_COMPENSATED_RUN = 24 };
+
+/*
+ * A step of a compensated sum (Dekker's Fast2Sum). Adds `rest` to `*total`, and returns the
+ * rounding error, to which the caller adds the next terms.
+ */
+CONVI_ANYWHERE static inline double convi_carry(double *total, double rest)
+{
+    const double sum = *total + rest, lost = rest - (sum - *total);
+    *total = sum;
+    return fabs(sum) < INFINITY ? lost : 0;
+}
 
 /* A summary of one filter's weights. The numbers are NaN if a weight is. */
 typedef struct convi_filter_measures {

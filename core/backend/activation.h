@@ -6,6 +6,7 @@
 #define CONVI_BACKEND_ACTIVATION_H
 
 #include "base/anywhere.h"
+#include "base/real.h"
 
 #ifndef __OPENCL_C_VERSION__
 #include <math.h>
@@ -39,7 +40,7 @@ CONVI_ANYWHERE static inline bool convi_is_identity(convi_activation activation)
     return convi_same_activation(activation, convi_no_activation());
 }
 
-CONVI_ANYWHERE static inline float convi_activate(convi_activation activation, float value)
+CONVI_ANYWHERE static inline real convi_activate(convi_activation activation, real value)
 {
     value = value < activation.min ? activation.min : value;
     return value > activation.max ? activation.max : value;
@@ -49,8 +50,8 @@ CONVI_ANYWHERE static inline float convi_activate(convi_activation activation, f
 CONVI_ANYWHERE static inline convi_activation convi_compose_activations(convi_activation first,
                                                                         convi_activation second)
 {
-    const convi_activation both = {convi_activate(second, first.min),
-                                   convi_activate(second, first.max)};
+    const convi_activation both = {(float)convi_activate(second, first.min),
+                                   (float)convi_activate(second, first.max)};
     return both;
 }
 

@@ -13,10 +13,10 @@ typedef struct convi_operands {
     convi_address workspace; /* Of any alignment. */
     void *queue;             /* The device's own handle; NULL is its default. */
     /*
-     * An optional hint for a CPU filter with strides of 1: floats with the strides of `in`, one for
+     * An optional hint for a CPU filter with strides of 1: reals with the strides of `in`, one for
      * each output. Where one is 0, the output is discarded, and need not meet the error bounds.
      */
-    const float *mask;
+    const real *mask;
     /* The inputs after `in`, for the operations of backend/graph.h that have several. */
     convi_address more_in[CONVI_MAX_INPUTS - 1];
 } convi_operands;
@@ -48,6 +48,9 @@ typedef struct convi_algorithm {
                            const void *config, convi_op **op);
     /* Its sums may overflow on a blur (`problem->is_blur`), for which it is the last choice. */
     bool may_overflow;
+    /* If not NULL, this stands in for it on problems in f64: the same source, compiled for doubles.
+     */
+    const struct convi_algorithm *f64;
 } convi_algorithm;
 
 /*

@@ -15,6 +15,9 @@ conv_status convi_fft_measure_filters(const convi_problem *problem, convi_filter
             return convi_fail(CONV_ERR_UNSUPPORTED,
                               "the fft algorithm does not apply: it needs weights that are "
                               "finite, and add up to less than 1e12");
+        if (convi_is_f64(problem) && filter.gain > 0 && filter.gain < CONVI_FFT_MIN_MAGNITUDE)
+            return convi_fail(CONV_ERR_UNSUPPORTED, "the fft algorithm does not apply: in f64 it "
+                                                    "needs weights that add up to 1e-12 or more");
         norms[k].gain = (float)filter.gain;
         norms[k].bound = is_integer            ? CONVI_BOUND_INTEGER
                          : filter.has_negative ? CONVI_BOUND_WINDOW
@@ -29,7 +32,7 @@ conv_status convi_fft_measure_filters(const convi_problem *problem, convi_filter
 bool convi_fft_filters_fit_f32(const convi_filter_norm *norms, ptrdiff_t count)
 {
     for (ptrdiff_t k = 0; k < count; k++)
-        if (!convi_fits_f32_fft(norms[k].gain))
+        if (!convi_fits_fft(norms[k].gain))
             return false;
     return true;
 }
@@ -39,7 +42,7 @@ bool convi_fft_needs_no_check(const convi_problem *problem, convi_filter_norm st
     const float largest = (float)convi_largest_magnitude(problem->in.type);
     const bool has_small_border =
         problem->border != CONV_BORDER_CONSTANT || fabs(problem->border_value) <= largest;
-    return convi_is_integer(problem->in.type) && has_small_border &&
+    return convi_is_integer(problem->in.type) && !convi_is_f64(problem) && has_small_border &&
            convi_limits_of(strictest, CONVI_FFT_ERROR_F32, largest).window_code == 0;
 }
 

@@ -13,7 +13,7 @@
 
 /*
  * The elementwise functions, as X(name, arity, formula). A formula is an expression in the inputs
- * a, b and c, which have the floating-point type `real`, and must be valid C, CUDA and OpenCL C.
+ * a, b and c, which have the floating-point type `number`, and must be valid C, CUDA and OpenCL C.
  *
  * A new function needs only a row here, and a row in net/ops/operators.c for its ONNX operator. The
  * CPU evaluates the formula lane by lane unless kernels/graph/elementwise.c has a vector form.
@@ -22,7 +22,7 @@
 #define CONVI_FUNCTIONS(X)                                                                         \
     X(CONVI_COPY,       1, a)                                                                      \
     X(CONVI_SIGMOID,    1, 1 / (1 + exp(-a)))                                                      \
-    X(CONVI_HARD_SWISH, 1, a * CONVI_SATURATE(a * ((real)1 / 6) + 0.5f))                           \
+    X(CONVI_HARD_SWISH, 1, a * CONVI_SATURATE(a * ((number)1 / 6) + 0.5f))                           \
     X(CONVI_TANH,       1, tanh(a))                                                                \
     X(CONVI_EXP,        1, exp(a))                                                                 \
     X(CONVI_SQRT,       1, sqrt(a))                                                                \
@@ -79,16 +79,16 @@ CONVI_ANYWHERE static inline int convi_arity(convi_function function)
     return arities[function];
 }
 
-/* A case of a switch over a function, where a, b, c and the type `real` are in scope. */
+/* A case of a switch over a function, where a, b, c and the type `number` are in scope. */
 #define CONVI_FUNCTION_CASE(name, arity, formula)                                                  \
     case name:                                                                                     \
-        return (real)(formula);
+        return (number)(formula);
 
 /* Inputs beyond the function's arity are ignored. */
 CONVI_ANYWHERE static inline float convi_evaluate(convi_function function, float a, float b,
                                                   float c)
 {
-    typedef float real;
+    typedef float number;
     switch (function) {
         /* NOLINTNEXTLINE(performance-type-promotion-in-math-fn): only C lacks the overloads. */
         CONVI_FUNCTIONS(CONVI_FUNCTION_CASE)

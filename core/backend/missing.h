@@ -1,7 +1,7 @@
 /*
  * Lowers a filter or a pooling with missing data to an ordinary one. A device splits the input,
- * with its border, into f32 values and weights, runs the ordinary operation on those, and merges
- * the results into the output.
+ * with its border, into values and weights that are reals, runs the ordinary operation on those,
+ * and merges the results into the output.
  */
 #ifndef CONVI_BACKEND_MISSING_H
 #define CONVI_BACKEND_MISSING_H
@@ -9,6 +9,10 @@
 #include "backend/algorithm.h"
 #include "backend/missing_rule.h"
 #include "backend/pooling.h"
+
+#define convi_missing_lower REAL_NAME(convi_missing_lower)
+#define convi_missing_prepare REAL_NAME(convi_missing_prepare)
+#define convi_missing_filters REAL_NAME(convi_missing_filters)
 
 /* The arguments of the split and the merge. */
 typedef struct convi_missing_job {
@@ -18,7 +22,7 @@ typedef struct convi_missing_job {
     /* Samples outside the counted range are absent: they have no weight, and win no maximum. */
     convi_pool_axis z, y, x;
     conv_border border;
-    float border_value;
+    real border_value;
     convi_missing missing;
     ptrdiff_t binned_rows;
 } convi_missing_job;
@@ -56,7 +60,7 @@ conv_status convi_missing_prepare(const conv_context *ctx, const convi_missing_j
 /* Returns an entry for each output channel, which the caller frees with convi_free(); or NULL. */
 convi_missing_filter *convi_missing_filters(const conv_context *ctx, const convi_problem *problem);
 
-/* The offset, in floats, from a tile's values to its weights. */
+/* The offset, in reals, from a tile's values to its weights. */
 static inline ptrdiff_t convi_missing_weights_at(const convi_layout *values)
 {
     return values->n * values->n_stride;
@@ -67,7 +71,7 @@ static inline ptrdiff_t convi_missing_bytes(const convi_missing_job *job,
                                             const convi_layout *values)
 {
     return (1 + convi_missing_has_weights(job->rule.method)) * convi_missing_weights_at(values) *
-           (ptrdiff_t)sizeof(float);
+           (ptrdiff_t)sizeof(real);
 }
 
 #endif

@@ -12,11 +12,6 @@
 #include <float.h>
 #include <math.h>
 #include <stdbool.h>
-#else
-#define fabsf fabs
-#define fminf fmin
-#define fmaxf fmax
-#define copysignf copysign
 #endif
 
 /* The input is split into values and, for the first two methods, weights. Both are filtered. */
@@ -34,25 +29,25 @@ typedef enum convi_missing_method {
 
 typedef struct convi_missing_rule {
     int method;
-    float centre, radius; /* A sample is valid if abs(sample - centre) > radius. */
-    float fill;           /* The value of a missing sample. */
-    float min_weight;     /* Up to this share of the kernel's sum, a weight is rounding error. */
+    real centre, radius; /* A sample is valid if abs(sample - centre) > radius. */
+    real fill;           /* The value of a missing sample. */
+    real min_weight;     /* Up to this share of the kernel's sum, a weight is rounding error. */
     convi_activation activation;
     int has_activation;
-    float min, max; /* The range of valid outputs, which excludes a marker at either end of it. */
+    real min, max; /* The range of valid outputs, which excludes a marker at either end of it. */
     /* Any other marker is `pivot`. Outputs are moved off it, to `below` or to `above`. */
-    float pivot, below, above;
-    float marker; /* A missing output. */
+    real pivot, below, above;
+    real marker; /* A missing output. */
 } convi_missing_rule;
 
 /* A value and a weight, before or after they are filtered. */
 typedef struct __attribute__((aligned(8))) convi_weighted {
-    float value, weight;
+    real value, weight;
 } convi_weighted;
 
 /* The sum of the weights, and the bias, of one output channel. */
 typedef struct convi_missing_filter {
-    float sum, bias;
+    real sum, bias;
 } convi_missing_filter;
 
 CONVI_ANYWHERE static inline bool convi_missing_has_weights(int method)
@@ -61,45 +56,47 @@ CONVI_ANYWHERE static inline bool convi_missing_has_weights(int method)
 }
 
 CONVI_ANYWHERE static inline convi_weighted convi_missing_split(const convi_missing_rule *rule,
-                                                                float sample)
+                                                                real sample)
 {
-    const bool is_valid = fabsf(sample - rule->centre) > rule->radius;
+    const bool is_valid = REAL_MATH(fabs)(sample - rule->centre) > rule->radius;
     const convi_weighted split = {is_valid ? sample : rule->fill, is_valid ? 1.0f : 0.0f};
     return split;
 }
 
-CONVI_ANYWHERE static inline convi_weighted convi_alpha_split(float sample, float alpha,
+CONVI_ANYWHERE static inline convi_weighted convi_alpha_split(real sample, real alpha,
                                                               bool is_alpha)
 {
-    const float colour = is_alpha ? 1 : sample;
+    const real colour = is_alpha ? 1 : sample;
     const convi_weighted split = {alpha > 0 ? colour * alpha : 0, colour};
     return split;
 }
 
 /* total * (sum / weight) + bias. A finite total stays finite, however that is rounded. */
-CONVI_ANYWHERE static inline float convi_missing_mean(float total, float weight,
-                                                      convi_missing_filter filter)
+CONVI_ANYWHERE static inline real convi_missing_mean(real total, real weight,
+                                                     convi_missing_filter filter)
 {
-    const float limit = fmaxf(fabsf(total), FLT_MAX), mean = total * (filter.sum / weight);
-    return (fabsf(mean) > limit ? copysignf(limit, mean) : mean) + filter.bias;
+    const real limit = REAL_MATH(fmax)(REAL_MATH(fabs)(total), REAL_MAX),
+               mean = total * (filter.sum / weight);
+    return (REAL_MATH(fabs)(mean) > limit ? REAL_MATH(copysign)(limit, mean) : mean) + filter.bias;
 }
 
 /* Applies the activation, and keeps the output off the marker. NaN becomes the marker. */
-CONVI_ANYWHERE static inline float convi_missing_finish(const convi_missing_rule *rule, float value)
+CONVI_ANYWHERE static inline real convi_missing_finish(const convi_missing_rule *rule, real value)
 {
-    const float active = rule->has_activation ? convi_activate(rule->activation, value) : value;
-    const float clamped = fminf(fmaxf(active, rule->min), rule->max);
-    const float below = fminf(clamped, rule->below), above = fmaxf(clamped, rule->above);
-    const float moved = clamped < rule->pivot ? below : above;
+    const real active = rule->has_activation ? convi_activate(rule->activation, value) : value;
+    const real clamped = REAL_MATH(fmin)(REAL_MATH(fmax)(active, rule->min), rule->max);
+    const real below = REAL_MATH(fmin)(clamped, rule->below),
+               above = REAL_MATH(fmax)(clamped, rule->above);
+    const real moved = clamped < rule->pivot ? below : above;
     return isnan(value) ? rule->marker : moved;
 }
 
-CONVI_ANYWHERE static inline float convi_alpha_merge(const convi_missing_rule *rule,
-                                                     convi_weighted own, convi_weighted alpha,
-                                                     bool is_alpha, convi_missing_filter filter)
+CONVI_ANYWHERE static inline real convi_alpha_merge(const convi_missing_rule *rule,
+                                                    convi_weighted own, convi_weighted alpha,
+                                                    bool is_alpha, convi_missing_filter filter)
 {
     const bool is_visible = !is_alpha && alpha.value > rule->min_weight * filter.sum;
-    const float total = is_visible || is_alpha ? own.value : own.weight;
+    const real total = is_visible || is_alpha ? own.value : own.weight;
     return convi_missing_finish(
         rule, convi_missing_mean(total, is_visible ? alpha.value : alpha.weight, filter));
 }

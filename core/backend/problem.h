@@ -34,7 +34,7 @@ typedef struct convi_axis {
  */
 typedef struct convi_epilogue {
     union {
-        const float *bias; /* [out.c]; zeros if the caller gave none. NULL for a pooling. */
+        const real *bias; /* [out.c]; zeros if the caller gave none. NULL for a pooling. */
         const void *any_bias;
     };
     bool has_residual;
@@ -96,8 +96,9 @@ typedef struct convi_sum_measures {
 
 /*
  * The arrays are host memory that lasts only while algorithms are chosen and prepared. The weights
- * and the bias are "reals": values of the `compute_type`. Code for f32 alone reads them as floats.
- * Code for both types takes the members named `any_...`, and uses convi_real() and its like.
+ * and the bias are "reals": values of the `compute_type`. A source that is compiled for that type
+ * (base/real.h) reads them directly. Code that sees both types takes the members named `any_...`,
+ * and uses convi_real() and its like.
  */
 typedef struct convi_problem {
     convi_kind kind;
@@ -130,17 +131,17 @@ typedef struct convi_problem {
      * filter is z.taps of those, one after another.
      */
     union {
-        const float *weights;
+        const real *weights;
         const void *any_weights;
     };
     ptrdiff_t filter_stride; /* 0 if all the filters are the same. */
     /* Set in place of `weights` for a separable filter; then groups == in.c == out.c. */
     union {
-        const float *column;
+        const real *column;
         const void *any_column;
     };
     union {
-        const float *row;
+        const real *row;
         const void *any_row;
     };
     const void *any_tube; /* The third factor of a volume's separable filter: [z.taps]. */
@@ -287,9 +288,9 @@ static inline double convi_weight_f64(const convi_problem *p, ptrdiff_t k, ptrdi
                       k * p->filter_stride + (c * p->y.taps + y) * p->x.taps + x);
 }
 
-/* The same, for a problem that is computed in f32. */
-static inline float convi_weight(const convi_problem *problem, ptrdiff_t k, ptrdiff_t c,
-                                 ptrdiff_t y, ptrdiff_t x)
+/* The same, in a source whose `real` is the `compute_type`. */
+static inline real convi_weight(const convi_problem *problem, ptrdiff_t k, ptrdiff_t c, ptrdiff_t y,
+                                ptrdiff_t x)
 {
     if (!problem->weights)
         return problem->column[y] * problem->row[x];

@@ -2,6 +2,8 @@
 #ifndef CONVI_ARITH_H
 #define CONVI_ARITH_H
 
+#include "base/real.h"
+
 #include <math.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -78,11 +80,11 @@ static inline bool convi_repeats(const float *values, ptrdiff_t count, ptrdiff_t
     return memcmp((const char *)values, values + period, (count - period) * sizeof *values) == 0;
 }
 
-static inline double convi_l1_norm(const float *values, ptrdiff_t count)
+static inline double convi_l1_norm(const real *values, ptrdiff_t count)
 {
     double sum = 0;
     for (ptrdiff_t i = 0; i < count; i++)
-        sum += fabsf(values[i]);
+        sum += REAL_MATH(fabs)(values[i]);
     return sum;
 }
 

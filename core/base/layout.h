@@ -122,7 +122,7 @@ static inline bool convi_is_interleaved(const convi_layout *layout)
 
 static inline bool convi_has_float_rows(const convi_layout *layout)
 {
-    return layout->type == CONV_F32 && layout->w_stride == 1;
+    return layout->type == REAL_TYPE && layout->w_stride == 1;
 }
 
 /* Sets the stride of each axis of size 1 to 0, as algorithms expect. */

@@ -8,6 +8,7 @@
 #define CONVI_BASE_TYPES_H
 
 #include "base/anywhere.h"
+#include "base/real.h"
 
 #include <conv/tensor.h>
 
@@ -65,6 +66,9 @@ typedef enum convi_type_set {
     CONVI_SAMPLE_TYPES = CONVI_TYPES_WITHIN_F32 | 1 << CONV_F64
 } convi_type_set;
 
+/* The types of images that a source computes in reals. */
+#define CONVI_REAL_TYPES REAL_CHOICE(CONVI_TYPES_WITHIN_F32, CONVI_SAMPLE_TYPES)
+
 static inline bool convi_set_has_type(convi_type_set set, conv_type type)
 {
     return (unsigned)set >> type & 1;
@@ -120,6 +124,8 @@ CONVI_ANYWHERE static inline float convi_sample(conv_type type, const void *at)
     }
     __builtin_unreachable();
 }
+
+#define convi_real_sample REAL_CHOICE(convi_sample, convi_sample_f64)
 
 /* Rounds half to even into the range of an integer type of up to 32 bits. NaN becomes 0. */
 CONVI_ANYWHERE static inline int convi_round_to(conv_type type, double value)

@@ -12,3 +12,7 @@ conv_library_part(conv_cpu
   pool/blocks.c pool/direct.c pool/general.c pool/lines.c pool/pixels.c
   rank/general.c
   resize/general.c resize/separable_plan.c resize/separable_run.c)
+conv_f64_sources(conv_cpu
+  rows.c fft/bands.c fft/convolve_plan.c fft/convolve_run.c fft/spectra.c fft/window_max.c
+  filter/general.c filter/line_buffer_plan.c filter/line_buffer_run.c filter/missing.c
+  pool/blocks.c pool/general.c)

@@ -46,7 +46,10 @@ extern const convi_algorithm *const convi_cpu_rank_filters[];
 extern const convi_algorithm convi_cpu_resize, convi_cpu_resize_general;
 extern const convi_algorithm *const convi_cpu_resizes[];
 
-convi_op_factory convi_cpu_missing;
+extern const convi_algorithm convi_cpu_direct_f64, convi_cpu_separable_f64, convi_cpu_fft_f64,
+    convi_cpu_general_f64, convi_cpu_pool_blocks_f64, convi_cpu_pool_general_f64;
+
+convi_op_factory convi_cpu_missing, convi_cpu_missing_f64;
 
 extern const convi_score_algorithm convi_cpu_score_fft, convi_cpu_score_direct;
 extern const convi_score_algorithm *const convi_cpu_scorers[];

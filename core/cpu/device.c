@@ -54,4 +54,5 @@ const convi_device convi_cpu_device = {
     .scorers = convi_cpu_scorers,
     .net = &convi_cpu_net,
     .missing = convi_cpu_missing,
+    .missing_f64 = convi_cpu_missing_f64,
 };

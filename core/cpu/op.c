@@ -46,10 +46,10 @@ void convi_cpu_destroy(convi_op *op)
     convi_free(self->ctx, self);
 }
 
-convi_cpu_op convi_cpu_op_of(const conv_context *ctx, size_t bytes, convi_cpu_compute *compute,
-                             convi_cpu_finish *finish)
+convi_cpu_op convi_cpu_op_with(const conv_context *ctx, const convi_kernels *kernels, size_t bytes,
+                               convi_cpu_compute *compute, convi_cpu_finish *finish)
 {
-    convi_cpu_op op = {{run, convi_cpu_destroy}, ctx, ctx->kernels, bytes, compute, finish};
+    convi_cpu_op op = {{run, convi_cpu_destroy}, ctx, kernels, bytes, compute, finish};
     op.overflow_scale = 1;
     op.zone = (convi_zone){&ctx->allocator, SIZE_MAX};
     return op;

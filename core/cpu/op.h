@@ -40,8 +40,15 @@ typedef struct convi_cpu_op {
     convi_op *inner[2];
 } convi_cpu_op;
 
-convi_cpu_op convi_cpu_op_of(const conv_context *ctx, size_t bytes, convi_cpu_compute *compute,
-                             convi_cpu_finish *finish);
+convi_cpu_op convi_cpu_op_with(const conv_context *ctx, const convi_kernels *kernels, size_t bytes,
+                               convi_cpu_compute *compute, convi_cpu_finish *finish);
+
+/* The same, with the microkernels for this source's reals. */
+static inline convi_cpu_op convi_cpu_op_of(const conv_context *ctx, size_t bytes,
+                                           convi_cpu_compute *compute, convi_cpu_finish *finish)
+{
+    return convi_cpu_op_with(ctx, convi_real_kernels(ctx->kernels), bytes, compute, finish);
+}
 
 /* Sets the partition, and returns the work's time as an estimate. */
 convi_estimate convi_cpu_schedule(convi_cpu_op *op, const convi_problem *problem, convi_work work);

@@ -22,10 +22,10 @@ static inline ptrdiff_t convi_padded_stride(ptrdiff_t count, ptrdiff_t item_byte
  */
 ptrdiff_t convi_reserve(ptrdiff_t *size_bytes, ptrdiff_t rows, ptrdiff_t count, size_t item_bytes);
 
-/* Whether an output is written faster with non-temporal stores, which only f32 has. */
+/* Whether an output is written faster with non-temporal stores, which only reals have. */
 static inline bool convi_should_stream(const convi_layout *out)
 {
-    return out->type == CONV_F32 &&
+    return out->type == REAL_TYPE &&
            convi_packed_bytes(out) >= convi_cpu_tuning()->min_streamed_bytes;
 }
 

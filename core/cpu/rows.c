@@ -19,7 +19,7 @@ const char *convi_input_row(const convi_problem *problem, const convi_operands *
 }
 
 static void copy_border(const convi_row_reader *r, const char *row, ptrdiff_t first,
-                        ptrdiff_t stride, ptrdiff_t count, float *line)
+                        ptrdiff_t stride, ptrdiff_t count, real *line)
 {
     const ptrdiff_t bytes = (ptrdiff_t)conv_type_size(r->type);
     for (ptrdiff_t i = 0; i < count; i++) {
@@ -29,13 +29,14 @@ static void copy_border(const convi_row_reader *r, const char *row, ptrdiff_t fi
                              line + i * r->pixel);
         else
             for (ptrdiff_t c = 0; c < r->pixel; c++)
-                line[i * r->pixel + c] = convi_sample(r->type, row + (x * r->stride + c) * bytes);
+                line[i * r->pixel + c] =
+                    convi_real_sample(r->type, row + (x * r->stride + c) * bytes);
     }
 }
 
 /* Copies a wide border as a few runs of the row: forwards, backwards, or one sample repeated. */
 static void copy_border_runs(const convi_row_reader *r, const char *row, ptrdiff_t first,
-                             ptrdiff_t count, float *line)
+                             ptrdiff_t count, real *line)
 {
     for (ptrdiff_t i = 0, run; i < count; i += run) {
         const ptrdiff_t x = convi_border_index(r->border, first + i, r->width);
@@ -52,7 +53,7 @@ static void copy_border_runs(const convi_row_reader *r, const char *row, ptrdiff
 }
 
 static inline void read_border(const convi_row_reader *r, const char *row, ptrdiff_t first,
-                               ptrdiff_t stride, ptrdiff_t count, float *line)
+                               ptrdiff_t stride, ptrdiff_t count, real *line)
 {
     if (!row || r->border == CONV_BORDER_CONSTANT)
         for (ptrdiff_t i = 0; i < count * r->pixel; i++)
@@ -93,7 +94,7 @@ void convi_pack_pixels(const char *from, ptrdiff_t stride_bytes, ptrdiff_t count
 
 /* Pixels with gaps between them are packed first, so that whole vectors can be converted. */
 static void read_spaced_pixels(const convi_row_reader *r, const char *from, ptrdiff_t stride,
-                               ptrdiff_t count, float *line)
+                               ptrdiff_t count, real *line)
 {
     const ptrdiff_t bytes = (ptrdiff_t)conv_type_size(r->type), pixel_bytes = r->pixel * bytes;
     if (pixel_bytes > MAX_MOVE_BYTES) {
@@ -101,7 +102,7 @@ static void read_spaced_pixels(const convi_row_reader *r, const char *from, ptrd
             r->kernels->load(r->type, from + x * stride * bytes, 1, r->pixel, line + x * r->pixel);
         return;
     }
-    _Alignas(float) char packed[CHUNK * MAX_MOVE_BYTES];
+    _Alignas(real) char packed[CHUNK * MAX_MOVE_BYTES];
     for (ptrdiff_t x = 0; x < count; x += CHUNK) {
         const ptrdiff_t pixels = convi_min(CHUNK, count - x);
         convi_pack_pixels(from + x * stride * bytes, stride * bytes, pixels, pixel_bytes, packed);
@@ -110,7 +111,7 @@ static void read_spaced_pixels(const convi_row_reader *r, const char *from, ptrd
 }
 
 static inline void read_inside(const convi_row_reader *r, const char *row, ptrdiff_t first,
-                               ptrdiff_t stride, ptrdiff_t count, float *line)
+                               ptrdiff_t stride, ptrdiff_t count, real *line)
 {
     const char *from = row + first * r->stride * conv_type_size(r->type);
     const ptrdiff_t from_stride = count > 1 ? stride * r->stride : r->pixel;
@@ -123,7 +124,7 @@ static inline void read_inside(const convi_row_reader *r, const char *row, ptrdi
 }
 
 void convi_read_row(const convi_row_reader *reader, const char *row, ptrdiff_t first,
-                    ptrdiff_t stride, ptrdiff_t count, float *line)
+                    ptrdiff_t stride, ptrdiff_t count, real *line)
 {
     const ptrdiff_t begin = row ? convi_min(convi_steps_to(-first, stride), count) : count;
     const ptrdiff_t end =
@@ -136,9 +137,9 @@ void convi_read_row(const convi_row_reader *reader, const char *row, ptrdiff_t f
 }
 
 static void add_residual(const convi_line_kernels *kernels, const convi_layout *layout,
-                         const char *residual, float *sums, ptrdiff_t count)
+                         const char *residual, real *sums, ptrdiff_t count)
 {
-    float chunk[CHUNK];
+    real chunk[CHUNK];
     for (ptrdiff_t x = 0; x < count; x += CHUNK) {
         const ptrdiff_t columns = convi_min(CHUNK, count - x);
         kernels->load(layout->type, residual + convi_byte_offset(layout, 0, 0, 0, x),
@@ -150,14 +151,14 @@ static void add_residual(const convi_line_kernels *kernels, const convi_layout *
 static void store_pixels(const convi_kernels *kernels, const convi_layout *layout,
                          const convi_row_sums *row, char *out)
 {
-    float chunk[CHUNK * CONVI_MAX_INTERLEAVE];
+    real chunk[CHUNK * CONVI_MAX_INTERLEAVE];
     const ptrdiff_t max_columns =
         row->channels > CONVI_MAX_INTERLEAVE ? CONVI_COUNT(chunk) / MAX_PIXEL_CHANNELS : CHUNK;
     for (ptrdiff_t x = 0; x < row->count; x += max_columns) {
         const ptrdiff_t columns = convi_min(max_columns, row->count - x);
         if (row->channels > CONVI_MAX_INTERLEAVE)
-            kernels->layer->transpose(row->sums + x, row->stride, row->channels, columns, chunk,
-                                      row->channels);
+            kernels->layer->transpose((const float *)row->sums + x, row->stride, row->channels,
+                                      columns, (float *)chunk, row->channels);
         else
             kernels->line->interleave(row->sums + x, row->stride, row->channels, columns, chunk);
         kernels->line->store(chunk, columns * row->channels, layout->type,
@@ -170,11 +171,12 @@ void convi_write_row(const convi_kernels *kernels, const convi_problem *problem,
 {
     const convi_layout *layout = &problem->out, *residual = &problem->epilogue.residual;
     char *out = convi_element_at(operands->out, layout, row->n, row->c, row->y, row->x);
-    const bool whole_pixels = convi_is_interleaved(layout) && row->channels == layout->c &&
-                              layout->c <= MAX_PIXEL_CHANNELS;
+    const bool whole_pixels =
+        convi_is_interleaved(layout) && row->channels == layout->c &&
+        layout->c <= (kernels->layer ? MAX_PIXEL_CHANNELS : CONVI_MAX_INTERLEAVE);
 
     for (ptrdiff_t c = 0; c < row->channels; c++) {
-        float *sums = row->sums + c * row->stride;
+        real *sums = row->sums + c * row->stride;
         if (problem->epilogue.has_residual)
             add_residual(
                 kernels->line, residual,

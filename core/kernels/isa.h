@@ -9,6 +9,10 @@
 #include "tiles.h"
 #include "vec.h"
 
+#ifdef REAL_IS_DOUBLE
+#include "kernels/vec_f64.h"
+#endif
+
 /* A back end may define this, to open a microkernel whose accumulators leave few registers free. */
 #ifndef CLAIM_REGISTERS
 #define CLAIM_REGISTERS() ((void)0)
@@ -16,7 +20,9 @@
 
 #define ISA_PASTE(name, isa) convi_##name##_##isa
 #define ISA_EXPAND(name, isa) ISA_PASTE(name, isa)
-#define ISA_NAME(name) ISA_EXPAND(name, CONVI_ISA)
+#define ISA_F32_NAME(name) ISA_EXPAND(name, CONVI_ISA)
+#define ISA_F64_NAME(name) ISA_EXPAND(name##_f64, CONVI_ISA)
+#define ISA_NAME REAL_CHOICE(ISA_F32_NAME, ISA_F64_NAME)
 
 extern const convi_line_kernels ISA_NAME(line);
 extern const convi_compare_kernels ISA_NAME(compare);
@@ -29,7 +35,7 @@ extern const convi_row_kernel ISA_NAME(row)[];
 extern const convi_resample_kernels ISA_NAME(resample);
 extern const convi_resize_kernels ISA_NAME(resize);
 extern const convi_missing_kernels ISA_NAME(missing);
-extern const convi_fft_kernels ISA_NAME(fft), ISA_NAME(fft_f64);
+extern const convi_fft_kernels ISA_NAME(fft);
 extern const convi_band_kernels ISA_NAME(bands);
 extern const convi_score_kernels ISA_NAME(score);
 extern const struct convi_elementwise_kernels ISA_NAME(elementwise);
@@ -39,9 +45,9 @@ INLINE vec vec_div(vec a, vec b)
     return a / b; /* ARMv7 does it lane by lane. */
 }
 
-INLINE float sum_of_lanes(vec a)
+INLINE real sum_of_lanes(vec a)
 {
-    float lanes[LANES], total = 0;
+    real lanes[LANES], total = 0;
     vec_store(lanes, a);
     UNROLLED_FOR (int i = 0; i < LANES; i++)
         total += lanes[i];
@@ -60,7 +66,7 @@ INLINE vec carry_into(vec *total, vec rest)
 }
 
 /* Multiplies by the reciprocal. The scalar back end divides, since it may have no FMA. */
-INLINE vec divide_by(vec sum, float divisor, convi_inverse inverse)
+INLINE vec divide_by(vec sum, real divisor, convi_inverse inverse)
 {
     return LANES > 1 ? vec_fma(sum, vec_set(inverse.high), vec_mul(sum, vec_set(inverse.low)))
                      : vec_div(sum, vec_set(divisor));
@@ -77,9 +83,29 @@ INLINE vec vec_saturate(conv_type type, vec value)
 {
     const convi_type_traits traits = convi_traits(type);
     return traits.is_integer
-               ? vec_clamp(value, vec_set((float)traits.min), vec_set((float)traits.max))
+               ? vec_clamp(value, vec_set((real)traits.min), vec_set((real)traits.max))
                : value;
 }
+
+#ifdef REAL_IS_DOUBLE
+
+/* Doubles are converted to and from other types only by the line kernels. */
+#define DISPATCH_TYPE(type, function, ...) ((void)(type), function(CONV_F64, __VA_ARGS__))
+
+INLINE vec load_samples(conv_type type, const char *from)
+{
+    (void)type;
+    return vec_load((const double *)from);
+}
+
+INLINE void store_vectors(conv_type type, void *to, const vec *values, int count)
+{
+    (void)type;
+    UNROLLED_FOR (int i = 0; i < count; i++)
+        vec_store((double *)to + i * LANES, values[i]);
+}
+
+#else
 
 /* Calls function(type, ...) with `type`, one of CONVI_TYPES_WITHIN_F32, as a constant. */
 #define DISPATCH_TYPE(type, function, ...)                                                         \
@@ -145,6 +171,8 @@ INLINE void store_vectors(conv_type type, void *to, const vec *values, int count
     }
     __builtin_unreachable();
 }
+
+#endif
 
 /* Prefetches the rows of `ahead` up to column `x`. `*done_bytes` tracks how far it has come. */
 INLINE void prefetch_up_to(const convi_prefetch *ahead, ptrdiff_t x, ptrdiff_t *done_bytes)

@@ -31,18 +31,20 @@ enum {
 };
 
 enum { CONVI_CACHE_LINE = 64, CONVI_LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float) };
+enum { CONVI_LINE_REALS = CONVI_CACHE_LINE / sizeof(real) };
 enum { CONVI_MAX_INTERLEAVE = 4 };
 
 /* Each works on `count` samples, and touches nothing past them. Strides are in samples. */
 typedef struct convi_line_kernels {
-    void (*load)(conv_type type, const void *from, ptrdiff_t stride, ptrdiff_t count, float *to);
-    void (*store)(const float *from, ptrdiff_t count, conv_type type, void *to, ptrdiff_t stride);
+    /* These two convert to reals, and from them. */
+    void (*load)(conv_type type, const void *from, ptrdiff_t stride, ptrdiff_t count, void *to);
+    void (*store)(const void *from, ptrdiff_t count, conv_type type, void *to, ptrdiff_t stride);
     /* Interleaves 2 to CONVI_MAX_INTERLEAVE lines into pixels. */
-    void (*interleave)(const float *from, ptrdiff_t line_stride, ptrdiff_t channels,
-                       ptrdiff_t count, float *to);
-    void (*add)(const float *from, ptrdiff_t count, float *to);
-    void (*accumulate)(const float *from, double weight, ptrdiff_t count, double *to);
-    void (*activate)(convi_activation activation, ptrdiff_t count, float *values);
+    void (*interleave)(const real *from, ptrdiff_t line_stride, ptrdiff_t channels, ptrdiff_t count,
+                       real *to);
+    void (*add)(const real *from, ptrdiff_t count, real *to);
+    void (*accumulate)(const real *from, double weight, ptrdiff_t count, double *to);
+    void (*activate)(convi_activation activation, ptrdiff_t count, real *values);
     /* A four-way perfect shuffle of 4 * `count` samples, and its inverse. */
     void (*shuffle)(conv_type type, const void *from, ptrdiff_t count, void *to);
     void (*unshuffle)(conv_type type, const void *from, ptrdiff_t count, void *to);
@@ -50,9 +52,15 @@ typedef struct convi_line_kernels {
      * Sets to = from + bias. With `stream` the stores are non-temporal, and the caller must fence.
      * Otherwise it prefetches `ahead` bytes past each store.
      */
-    void (*emit)(const float *from, ptrdiff_t count, float bias, bool stream, float *to,
+    void (*emit)(const real *from, ptrdiff_t count, real bias, bool stream, real *to,
                  ptrdiff_t ahead);
 } convi_line_kernels;
+
+/* Whether other microkernels than `load` and `store` convert this type to and from reals. */
+static inline bool convi_is_vector_type(conv_type type)
+{
+    return !REAL_IS_F64 || type == CONV_F64;
+}
 
 /* Input rows that a later call will read. This call prefetches them as it advances. */
 typedef struct convi_prefetch {
@@ -63,17 +71,17 @@ typedef struct convi_prefetch {
 
 /* Undoes a scaling of the weights against overflow: out = activation(sum / scale + bias). */
 typedef struct convi_unscaling {
-    float scale;
-    const float *bias; /* [filters], or NULL. */
+    real scale;
+    const real *bias; /* [filters], or NULL. */
     convi_activation activation;
 } convi_unscaling;
 
 /* One call of a direct microkernel: `rows` consecutive output rows of `filters` filters. */
 typedef struct convi_direct_pass {
-    const float *const *lines; /* [channels][kh + rows - 1], padded to a whole register tile. */
-    const ptrdiff_t *taps;     /* [kw]: each tap's offset in a line, in bytes. The first is 0. */
-    const float *weights;      /* [channels][kh][kw][filters] */
-    const float *bias;         /* [filters], or NULL. It is added last. */
+    const real *const *lines; /* [channels][kh + rows - 1], padded to a whole register tile. */
+    const ptrdiff_t *taps;    /* [kw]: each tap's offset in a line, in bytes. The first is 0. */
+    const real *weights;      /* [channels][kh][kw][filters] */
+    const real *bias;         /* [filters], or NULL. It is added last. */
     ptrdiff_t channels, kh, kw, width;
 
     char *const *out; /* [rows][filters], each `width` samples, or NULL to discard them. */
@@ -81,7 +89,7 @@ typedef struct convi_direct_pass {
     bool has_activation;
     convi_activation activation;
     bool saturates; /* Only for an integer type, whose results may reach 2^30. */
-    bool stream;    /* Non-temporal stores. They need aligned f32 rows, and a fence later. */
+    bool stream;    /* Non-temporal stores. They need aligned rows of reals, and a fence later. */
     convi_prefetch ahead;
     const convi_unscaling *unscaling; /* Or NULL. It replaces the bias and the activation. */
 } convi_direct_pass;
@@ -98,7 +106,7 @@ enum { CONVI_MAX_TAP_GROUP = 4, CONVI_MAX_SHIFTED_TAP_GROUP = 2 };
 typedef struct convi_tap_group {
     ptrdiff_t offset;
     int length;
-    float weights[CONVI_MAX_TAP_GROUP];
+    real weights[CONVI_MAX_TAP_GROUP];
 } convi_tap_group;
 
 /* The horizontal pass of a separable filter. */
@@ -110,7 +118,7 @@ typedef struct convi_row_filter {
 
 typedef struct convi_row_kernel {
     /* Rounds `width` up to whole `columns`, and reads less than a vector past the last tap. */
-    void (*run)(const convi_row_filter *filter, const float *from, ptrdiff_t width, float *to,
+    void (*run)(const convi_row_filter *filter, const real *from, ptrdiff_t width, real *to,
                 const convi_prefetch *ahead);
     int columns; /* The register tile, which is the same for all of a back end's row kernels. */
     int spacing; /* Samples between the taps of a group. */
@@ -149,6 +157,17 @@ typedef struct convi_kernels {
     const struct convi_layer_kernels *layer;
     const struct convi_elementwise_kernels *elementwise;
     void (*fence)(void); /* Orders streaming stores before later ones. */
+    /*
+     * The table for sources that are compiled for doubles. Its `lanes` count doubles, and it has
+     * only the entries that table.c lists first.
+     */
+    const struct convi_kernels *f64;
 } convi_kernels;
+
+/* Given a back end's table, returns the one whose microkernels take this source's reals. */
+static inline const convi_kernels *convi_real_kernels(const convi_kernels *kernels)
+{
+    return REAL_IS_F64 ? kernels->f64 : kernels;
+}
 
 #endif

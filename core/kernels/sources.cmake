@@ -1,10 +1,15 @@
 # Each instruction set compiles these. See conv_add_kernels().
 set(conv_kernel_sources
   table.c
-  fft/bands.c fft/fft.c fft/fft_f64.c
+  fft/bands.c fft/fft.c
   filter/direct.c filter/line.c filter/missing.c filter/planes.c filter/row.c
   graph/elementwise.c
   layer/depthwise.c layer/gemm.c layer/layer.c layer/sliding.c layer/winograd.c
   match/compare.c match/resample.c match/score.c
   pool/lines.c pool/pixels.c pool/pool.c
   resize/resize.c)
+
+# These are also compiled for doubles.
+set(conv_f64_kernel_sources
+  table.c fft/bands.c fft/fft.c filter/direct.c filter/line.c filter/missing.c filter/row.c
+  pool/pool.c)

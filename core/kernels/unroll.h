@@ -2,6 +2,8 @@
 #ifndef CONVI_UNROLL_H
 #define CONVI_UNROLL_H
 
+#include "base/real.h"
+
 #include <stddef.h>
 
 #define INLINE static inline __attribute__((always_inline))
@@ -20,7 +22,7 @@
 #define ROLLED_FOR _Pragma("GCC unroll 1") for
 
 /* An optimisation barrier, without which gcc keeps each offset of a pointer in a register. */
-INLINE const float *opaque(const float *pointer)
+INLINE const real *opaque(const real *pointer)
 {
     __asm__("" : "+r"(pointer));
     return pointer;

@@ -57,7 +57,8 @@ typedef struct request {
 
 static const convi_algorithm *row_of(const request *r, int row)
 {
-    return r->ctx->device->algorithms[r->problem->kind][row];
+    const convi_algorithm *algorithm = r->ctx->device->algorithms[r->problem->kind][row];
+    return algorithm && algorithm->f64 && convi_is_f64(r->problem) ? algorithm->f64 : algorithm;
 }
 
 static const char *row_name(const void *argument, int row)
@@ -128,18 +129,26 @@ double convi_min_cost(const conv_context *ctx, const convi_problem *problem)
     return convi_min_seconds(&(convi_row_table){row_name, configure_row, prepare_row, &r});
 }
 
+static conv_status create_with_missing(const conv_context *ctx, const convi_problem *problem,
+                                       const char *algorithm, convi_op **op)
+{
+    convi_op_factory *create =
+        convi_is_f64(problem) ? ctx->device->missing_f64 : ctx->device->missing;
+    return create ? create(ctx, problem, algorithm, op)
+                  : convi_fail(CONV_ERR_UNSUPPORTED, "the %s back end takes no missing data in f64",
+                               ctx->backend);
+}
+
 conv_status convi_op_create(const conv_context *ctx, const convi_problem *problem,
                             const char *algorithm, convi_op **op)
 {
     *op = NULL;
     if (problem->kind == CONVI_TRANSPOSED)
         return convi_transposed_create(ctx, problem, algorithm, op);
-    if (problem->missing.method != CONVI_MISSING_NONE && convi_is_f64(problem))
-        return convi_fail(CONV_ERR_UNSUPPORTED, "missing data cannot be f64");
     if (convi_rank_is_compound(problem))
         return convi_rank_compound_create(ctx, problem, algorithm, op);
     if (problem->missing.method != CONVI_MISSING_NONE)
-        return ctx->device->missing(ctx, problem, algorithm, op);
+        return create_with_missing(ctx, problem, algorithm, op);
     if (problem->in.d > 0 && (problem->kind == CONVI_CONVOLUTION || problem->kind == CONVI_POOLING))
         return convi_volume_create(ctx, problem, algorithm, op);
 

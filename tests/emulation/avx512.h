@@ -63,4 +63,5 @@ static inline __m512 emulated_mask_loadu_ps(__m512 others, unsigned mask, const 
 /* These use inline assembly, but no AVX2 register holds a whole 512-bit vector. */
 #define vec_keep(a) (a)
 #define vec_add_product(sum, a, b) vec_fma(a, b, sum)
+#define dvec_add_product(sum, a, b) dvec_fma(a, b, sum)
 #define vec_add_scaled vec_add_product

@@ -18,7 +18,7 @@ enum { GUARD_BYTES = 1 << 16 };
  */
 static int poison_of(conv_type type)
 {
-    return type == CONV_F32 ? 0xff : 0xa5;
+    return type == CONV_F32 || type == CONV_F64 ? 0xff : 0xa5;
 }
 
 guarded guarded_create(conv_tensor layout, guard_side side)
@@ -136,12 +136,12 @@ int64_t tensor_count_nonfinite(const conv_tensor *view)
 {
     const conv_tensor image = reference_image(view);
     int64_t count = 0;
-    if (image.type != CONV_F32)
+    if (image.type != CONV_F32 && image.type != CONV_F64)
         return 0;
     FOR_EACH_ROW (image, n, c, y) {
         const char *row = reference_address(&image, n, c, y, 0);
         for (int64_t x = 0; x < image.size[3]; x++)
-            count += !isfinite(*(const float *)(row + x * image.stride[3]));
+            count += !isfinite(reference_sample(image.type, row + x * image.stride[3]));
     }
     return count;
 }

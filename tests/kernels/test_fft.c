@@ -164,10 +164,10 @@ static void check_band_inputs(void)
     CALL(bands->indicate)(hard_fractions(count), count, chance(50) ? INFINITY : fraction());
 
     double *wide = output(CONV_F64, count);
-    CALL(bands->widen)(any_floats(count), count, wide);
+    CALL(bands->widen)(any_floats(count), 4, count, wide);
     for (ptrdiff_t i = 0; i < count; i++) /* On either side of CONVI_SATURATION. */
         wide[i] *= 1 + draw(0, 9) * 1e-5;
-    CALL(bands->narrow)(wide, count, output(CONV_F32, count));
+    CALL(bands->narrow)(wide, 1, count, output(CONV_F32, count));
 }
 
 static void check_band_outputs(void)

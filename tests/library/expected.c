@@ -113,7 +113,7 @@ static bool is_near(conv_type type, double actual, double value, double toleranc
         const double exact = reference_round(type, value);
         return actual == exact || (isnan(actual) && isnan(exact));
     }
-    if (isinf(actual) && fabs(value) + tolerance > FLT_MAX)
+    if (isinf(actual) && fabs(value) + tolerance > (type == CONV_F64 ? DBL_MAX : FLT_MAX))
         return (actual > 0) == (value > 0);
     return actual >= reference_round(type, value - tolerance) &&
            actual <= reference_round(type, value + tolerance);
@@ -129,8 +129,22 @@ static double documented_bound(conv_type type, const reference_window *window)
                                 : fmin(1e-4 * scale, 1e-3 * window->products + 1e-12 * scale);
 }
 
+/* The documented bound, and the rounding to the output's type. */
+static double tolerance_in_f64(const expected *e, const problem *p, int64_t at)
+{
+    const reference_window *window = &e->window[at];
+    const bool rounds = p->output.view.type == CONV_F32;
+    const double underflow = e->magnitude[at] > 0 ? (double)problem_taps(p) * DBL_MIN : 0;
+    const double bound = p->pools ? 1e-12 * e->magnitude[at]
+                                  : 1e-12 * window->peak * window->gain + 1e-13 * window->addend;
+    return bound +
+           (rounds ? 0x1p-24 * fabs(e->value[at]) + (e->value[at] != 0) * FLT_MIN : underflow);
+}
+
 static double tolerance_at(const expected *e, const problem *p, const char *algorithm, int64_t at)
 {
+    if (problem_is_f64(p))
+        return tolerance_in_f64(e, p, at);
     /*
      * Rounding errors of an f32 sum grow like a random walk. This allows 6 standard deviations or
      * more.
@@ -150,8 +164,10 @@ static double tolerance_at(const expected *e, const problem *p, const char *algo
  * Whether an output is exempt because max|sample| * sum|weights| exceeds FLT_MAX. The partial sums
  * of the layer algorithms, and of OpenCL's `general`, may then overflow.
  */
-static bool may_overflow(const expected *e, const char *algorithm, int64_t at)
+static bool may_overflow(const expected *e, const problem *p, const char *algorithm, int64_t at)
 {
+    if (problem_is_f64(p)) /* Then the sums of the reference may overflow. */
+        return e->window[at].peak * e->window[at].gain > DBL_MAX;
     const char *never_overflow = strcmp(test_backend(), "opencl") == 0
                                      ? "fft direct separable batched"
                                      : "fft direct separable batched general";
@@ -196,7 +212,7 @@ bool expected_check(const expected *e, const problem *p, const char *algorithm)
             const double value = e->value[flat], magnitude = e->magnitude[flat];
             const double tolerance = tolerance_at(e, p, algorithm, flat);
             const double actual = reference_load(output, at.n, at.k, at.y, at.x + i);
-            if (may_overflow(e, algorithm, flat) || is_folded_infinity(p, value, actual))
+            if (may_overflow(e, p, algorithm, flat) || is_folded_infinity(p, value, actual))
                 continue;
             if (!is_near(output->type, actual, value, tolerance) ||
                 is_wrongly_negative(e, p, flat, actual)) {
@@ -215,7 +231,8 @@ bool expected_check(const expected *e, const problem *p, const char *algorithm)
     if (e->is_sample && !CHECK_EQUAL(tensor_count_nonfinite(output), 0))
         return false;
     /* A relative error is meaningless where the sums cancel throughout, or a clamp removes them. */
-    if (output->type != CONV_F32 || sqrt(value_squares) <= sqrt(magnitude_squares) / 64)
+    if (output->type != CONV_F32 || problem_is_f64(p) ||
+        sqrt(value_squares) <= sqrt(magnitude_squares) / 64)
         return true;
     const double l2_error = sqrt(error_squares / value_squares);
     return CHECK_THAT(l2_error, <=, L2_BOUND);

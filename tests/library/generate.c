@@ -3,12 +3,6 @@
 
 /* One random number per statement: C leaves open the order of those within an expression. */
 
-static conv_type any_type(rng *random)
-{
-    static const conv_type types[] = {CONV_F32, CONV_U8, CONV_U16, CONV_I16};
-    return types[random_int(random, 0, 3)];
-}
-
 /* A number from 1 to `usual`, or one time in four from 1 to `rare`. */
 static int64_t skewed(rng *random, int64_t usual, int64_t rare)
 {
@@ -40,8 +34,8 @@ static void draw_anything(rng *random, problem_shape *shape, conv_window *window
         shape->channels = skewed(random, 4, 20);
         shape->groups = random_chance(random, 50) ? shape->channels : 1;
     }
-    shape->in_type = any_type(random);
-    shape->out_type = any_type(random);
+    shape->in_type = draw_sample_type(random);
+    shape->out_type = draw_sample_type(random);
     shape->in_layout = layout_any(random);
     shape->in_layout |= random_chance(random, 15) ? LAYOUT_BROADCAST : 0;
     shape->out_layout = layout_any(random);
@@ -80,8 +74,8 @@ static void draw_image_filter(rng *random, problem_shape *shape)
     shape->in_type = random_chance(random, 50) ? CONV_U8 : CONV_F32;
     shape->out_type = shape->in_type;
     if (random_chance(random, 35)) {
-        shape->in_type = any_type(random);
-        shape->out_type = any_type(random);
+        shape->in_type = draw_sample_type(random);
+        shape->out_type = draw_sample_type(random);
     }
     const unsigned order = random_chance(random, 50) ? LAYOUT_INTERLEAVED : LAYOUT_PLANAR;
     shape->in_layout = order | layout_usual(random);
@@ -177,8 +171,8 @@ static void draw_tall(rng *random, problem_shape *shape, conv_window *window)
     shape->width = skewed(random, 8, 20);
     shape->kernel_height = skewed(random, 5, 15);
     shape->kernel_width = skewed(random, 3, 9);
-    shape->in_type = any_type(random);
-    shape->out_type = random_chance(random, 70) ? shape->in_type : any_type(random);
+    shape->in_type = draw_sample_type(random);
+    shape->out_type = random_chance(random, 70) ? shape->in_type : draw_sample_type(random);
     const unsigned order = random_chance(random, 50) ? LAYOUT_INTERLEAVED : LAYOUT_PLANAR;
     shape->in_layout = order | layout_usual(random);
     shape->out_layout = order | layout_usual(random);
@@ -242,6 +236,8 @@ static void draw_settings(rng *random, problem_shape *shape, conv_desc *desc)
     /* The constant need not be a value of the input's type. */
     if (random_chance(random, 35))
         desc->border_value = (float)(random_real(random, -0.3, 1.3) * full_scale(shape->in_type));
+    if (shape->in_type == CONV_F64 && random_chance(random, 50))
+        desc->border_value_f64 = random_real(random, -0.3, 1.3);
     desc->flip = random_chance(random, 30);
     if (random_chance(random, 20))
         desc->clamp_min =
@@ -257,7 +253,7 @@ static void draw_residual(rng *random, problem *p, const problem_shape *shape)
     } else if (random_chance(random, 60)) {
         problem_add_residual(p, random, shape->out_type, shape->out_layout);
     } else {
-        const conv_type type = any_type(random);
+        const conv_type type = draw_sample_type(random);
         const unsigned layout = layout_any(random);
         problem_add_residual(p, random, type,
                              random_chance(random, 30) ? layout | LAYOUT_BROADCAST : layout);
@@ -265,7 +261,7 @@ static void draw_residual(rng *random, problem *p, const problem_shape *shape)
 }
 
 /* `family`, from 0 to 99, selects the family of shapes. */
-static problem generate(rng *random, int64_t family, double budget)
+static problem generate(rng *random, int64_t family, double budget, bool is_f64)
 {
     conv_desc settings = CONV_DESC_INIT;
     problem_shape shape = {.groups = 1};
@@ -283,6 +279,9 @@ static problem generate(rng *random, int64_t family, double budget)
         draw_planes(random, &shape, &settings.window);
     else
         draw_layer(random, &shape, &settings.window);
+    const int64_t doubles = is_f64 ? random_int(random, 0, 5) : -1; /* Mostly both, else either. */
+    shape.in_type = doubles > 0 ? CONV_F64 : shape.in_type;
+    shape.out_type = doubles >= 0 && doubles != 1 ? CONV_F64 : shape.out_type;
     shrink(random, &shape, budget);
     draw_settings(random, &shape, &settings);
 
@@ -294,17 +293,22 @@ static problem generate(rng *random, int64_t family, double budget)
     return p;
 }
 
+problem generate_f64(rng *random, double budget)
+{
+    return generate(random, random_int(random, 0, 99), budget, true);
+}
+
 problem generate_problem(rng *random, double budget)
 {
-    return generate(random, random_int(random, 0, 99), budget);
+    return generate(random, random_int(random, 0, 99), budget, false);
 }
 
 problem generate_tall(rng *random, double budget)
 {
-    return generate(random, 40, budget);
+    return generate(random, 40, budget, false);
 }
 
 problem generate_layer(rng *random, double budget)
 {
-    return generate(random, 99, budget);
+    return generate(random, 99, budget, false);
 }

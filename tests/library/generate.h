@@ -13,4 +13,7 @@ problem generate_layer(rng *random, double budget);
 /* As generate_problem(), but always a tall image that is a few pixels wide. */
 problem generate_tall(rng *random, double budget);
 
+/* Any problem, with an input or an output in f64. */
+problem generate_f64(rng *random, double budget);
+
 #endif

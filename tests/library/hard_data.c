@@ -24,7 +24,10 @@ static double draw_special(rng *random, conv_type type)
 {
     static const double VALUES[] = {0,    0,     1,       300,      -9999, 65535,    1e8,
                                     1e12, -1e20, 9.97e36, -FLT_MAX, NAN,   INFINITY, -INFINITY};
-    if (type != CONV_F32)
+    static const double DOUBLES[] = {1e300, -1e300, -DBL_MAX, 1e-280, 1e100};
+    if (type == CONV_F64 && random_chance(random, 35))
+        return DOUBLES[random_int(random, 0, COUNT_OF(DOUBLES) - 1)];
+    if (!is_float_type(type))
         return random_chance(random, 60) ? full_scale(type) : lowest_value(type);
     return VALUES[random_int(random, 0, COUNT_OF(VALUES) - 1)];
 }
@@ -49,8 +52,9 @@ void tensor_fill_hard(const conv_tensor *view, rng *random)
     const conv_tensor image = reference_image(view);
     const int64_t height = image.size[2], width = image.size[3];
     const int64_t kind = random_int(random, 0, BACKGROUNDS - 1);
-    const bool is_scaled = image.type == CONV_F32 && random_chance(random, 25);
-    const double scale = is_scaled ? pow(10, random_real(random, -14, 18)) : 1;
+    const bool is_scaled = is_float_type(image.type) && random_chance(random, 25);
+    const double scale =
+        is_scaled ? pow(10, random_real(random, -14, 18) * (image.type == CONV_F64 ? 16 : 1)) : 1;
     FOR_EACH_ROW (image, n, c, y)
         for (int64_t x = 0; x < width; x++) {
             const double ramp = (double)(x + y) / (double)(width + height);

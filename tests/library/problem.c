@@ -8,6 +8,23 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+bool test_has_f64(void)
+{
+    return !test_backend_is_gpu();
+}
+
+conv_type draw_sample_type(rng *random)
+{
+    static const conv_type types[] = {CONV_F32, CONV_U8, CONV_U16, CONV_I16, CONV_F64};
+    return types[random_int(random, 0, test_has_f64() ? 4 : 3)];
+}
+
+bool problem_is_f64(const problem *p)
+{
+    return p->input.view.type == CONV_F64 || p->output.view.type == CONV_F64 ||
+           (p->desc.residual.rank && p->desc.residual.type == CONV_F64);
+}
+
 /* Each filter sums to about `gain`, and every weight is large enough that omitting it shows. */
 static void fill_filters(rng *random, const conv_tensor *weights, double gain, bool symmetric)
 {
@@ -40,9 +57,11 @@ static void create_weights(problem *p, rng *random, const problem_shape *shape)
 {
     const double gain = full_scale(shape->out_type) / full_scale(shape->in_type);
     const unsigned layout = shape->weight_layout & ~(unsigned)LAYOUT_LOW_RANK;
+    const conv_type type =
+        shape->in_type == CONV_F64 || shape->out_type == CONV_F64 ? CONV_F64 : CONV_F32;
     if (shape->form == WEIGHTS_SEPARABLE) {
-        p->column = create_vector(random, CONV_F32, shape->kernel_height, layout);
-        p->row = create_vector(random, CONV_F32, shape->kernel_width, layout);
+        p->column = create_vector(random, type, shape->kernel_height, layout);
+        p->row = create_vector(random, type, shape->kernel_width, layout);
         p->desc.column = p->column.view;
         p->desc.row = p->row.view;
         fill_filters(random, &p->desc.column, gain, shape->symmetric);
@@ -54,7 +73,7 @@ static void create_weights(problem *p, rng *random, const problem_shape *shape)
     const int64_t inner = p->desc.transposed ? shape->filters : shape->channels;
     const int64_t size[4] = {full ? outer : 1, full ? inner / shape->groups : 1,
                              shape->kernel_height, shape->kernel_width};
-    p->weights = layout_create(random, CONV_F32, size, layout);
+    p->weights = layout_create(random, type, size, layout);
     if (shape->same_filters)
         p->weights.view.stride[0] = 0;
     p->desc.weights = layout_with_rank(p->weights.view, full ? 4 : 2);

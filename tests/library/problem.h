@@ -52,6 +52,15 @@ void problem_add_residual_in_place(problem *p, rng *random);
 /* Gives every weight a random value from `low` to `high`. */
 void problem_fill_weights(const problem *p, rng *random, double low, double high);
 
+/* Whether the back end under test computes in f64. */
+bool test_has_f64(void);
+
+/* Any type of sample that the back end takes. */
+conv_type draw_sample_type(rng *random);
+
+/* Whether the problem is computed in f64. */
+bool problem_is_f64(const problem *p);
+
 /* How many products each output sums. */
 int64_t problem_taps(const problem *p);
 

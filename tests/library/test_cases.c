@@ -157,10 +157,16 @@ TEST(case_integers_round_half_to_even_and_saturate)
                                     {65535.5, 65535}, {70000, 65535},   {-1, 0}};
     check_conversions(CONV_U8, u8, COUNT_OF(u8));
     check_conversions(CONV_U16, u16, COUNT_OF(u16));
-    for (conv_type type = CONV_U8; type <= CONV_U16; type++) {
-        const double top = full_scale(type);
-        const double beyond[][2] = {{NAN, 0},  {INFINITY, top}, {-INFINITY, 0}, {3e9, top},
-                                    {-3e9, 0}, {1e30, top},     {65536, top}};
+    static const double i16[][2] = {{-0.5, 0},          {-1.5, -2},       {-2.5, -2},
+                                    {2.5, 2},           {32766.5, 32766}, {32767.5, 32767},
+                                    {-32767.5, -32768}, {-32769, -32768}};
+    check_conversions(CONV_I16, i16, COUNT_OF(i16));
+    static const conv_type types[] = {CONV_U8, CONV_U16, CONV_I16};
+    for (int i = 0; i < COUNT_OF(types); i++) {
+        const conv_type type = types[i];
+        const double top = full_scale(type), low = lowest_value(type);
+        const double beyond[][2] = {{NAN, 0},    {INFINITY, top}, {-INFINITY, low}, {3e9, top},
+                                    {-3e9, low}, {1e30, top},     {65536, top}};
         check_conversions(type, beyond, COUNT_OF(beyond));
     }
 }

@@ -176,7 +176,8 @@ TEST(fft_is_right_on_hard_data_over_many_tiles)
         shape.kernel_height = random_int(&random, 1, 21);
         shape.kernel_width = random_int(&random, 5, 17);
         shape.border = (conv_border)random_int(&random, CONV_BORDER_CONSTANT, CONV_BORDER_WRAP);
-        shape.in_type = shape.out_type = random_chance(&random, 15) ? CONV_U16 : CONV_F32;
+        shape.in_type = shape.out_type =
+            random_chance(&random, 50) ? draw_sample_type(&random) : CONV_F32;
         problem p = problem_create(&random, shape, NULL);
         tensor_fill_hard(&p.input.view, &random);
         if (random_chance(&random, 60))

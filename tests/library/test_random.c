@@ -127,15 +127,35 @@ TEST(random_layers)
     check_generated(generate_layer, test_scaled(600), 0);
 }
 
-static problem generate_hard_problem(rng *random, double budget)
+static problem make_hard(problem p, rng *random)
 {
-    problem p = random_chance(random, 25) ? generate_layer(random, budget)
-                                          : generate_problem(random, budget);
     tensor_fill_hard(&p.input.view, random);
     p.is_hard = true;
     if (random_chance(random, 50))
         problem_make_blur(&p, random);
     return p;
+}
+
+static problem generate_hard_problem(rng *random, double budget)
+{
+    return make_hard(random_chance(random, 25) ? generate_layer(random, budget)
+                                               : generate_problem(random, budget),
+                     random);
+}
+
+static problem generate_hard_f64(rng *random, double budget)
+{
+    return make_hard(generate_f64(random, budget), random);
+}
+
+TEST(random_problems_in_f64)
+{
+    if (!test_has_f64()) {
+        test_skip("the device has no f64");
+        return;
+    }
+    check_generated(generate_f64, test_scaled(400), 0);
+    check_generated(generate_hard_f64, test_scaled(600), 0);
 }
 
 TEST(random_problems_on_hard_data)

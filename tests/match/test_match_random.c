@@ -15,6 +15,8 @@ typedef struct range {
 
 static range range_for(rng *random, conv_type type)
 {
+    if (type == CONV_I16)
+        return random_chance(random, 25) ? (range){-30100, -30000} : (range){-32768, 32767};
     if (random_chance(random, 25))
         return type == CONV_U8 ? (range){200, 240} : (range){60000, 60100};
     return type == CONV_U8    ? (range){0, 255}
@@ -46,7 +48,8 @@ static void add_part(scene *s, rng *random, int64_t h, int64_t w, range values)
 /* Small frames with large templates, and frames of several tiles with small ones. */
 static scene random_scene(rng *random, int64_t min_side, bool same_size)
 {
-    const conv_type type = (conv_type)random_int(random, 0, 2);
+    static const conv_type types[] = {CONV_F32, CONV_U8, CONV_U16, CONV_I16};
+    const conv_type type = types[random_int(random, 0, 3)];
     const conv_method method = (conv_method)random_int(random, 0, 4) % 4;
     const int64_t channels = random_chance(random, 60) ? 1 : random_int(random, 2, 4);
     const int64_t count = random_int(random, 1, 4), side = random_int(random, min_side + 1, 24);

@@ -376,24 +376,26 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
     const convi_algorithm *const *general = cpu->device->algorithms[problem->kind];
     while (general[1])
         general++;
+    const convi_algorithm *algorithm =
+        convi_is_f64(problem) && (*general)->f64 ? (*general)->f64 : *general;
     convi_config config;
-    REQUIRE(!(*general)->configure(cpu, &on_host, &config).why_not);
+    REQUIRE(!algorithm->configure(cpu, &on_host, &config).why_not);
     mock_op *self = malloc(sizeof *self);
     REQUIRE(self);
     const size_t workspace = problem->workspace_limit >= WORKSPACE_BYTES ? WORKSPACE_BYTES : 0;
     *self = (mock_op){
         {.run = enqueue_run, .destroy = destroy_op, .workspace_bytes = workspace}, ctx, NULL, 0};
-    REQUIRE_OK((*general)->prepare(cpu, &on_host, &config, &self->on_cpu));
+    REQUIRE_OK(algorithm->prepare(cpu, &on_host, &config, &self->on_cpu));
     *op = &self->op;
     return CONV_OK;
 }
 
 conv_context *mock_gpu_create(size_t strip_bytes)
 {
-    static const convi_algorithm convolution = {"mock", CONVI_TYPES_WITHIN_F32, configure, prepare,
-                                                false},
-                                 pooling = {"pool-mock", CONVI_TYPES_WITHIN_F32, configure, prepare,
-                                            false};
+    static const convi_algorithm convolution = {"mock", CONVI_SAMPLE_TYPES, configure,
+                                                .prepare = prepare},
+                                 pooling = {"pool-mock", CONVI_SAMPLE_TYPES, configure,
+                                            .prepare = prepare};
     static const convi_algorithm *const convolutions[] = {&convolution, NULL};
     static const convi_algorithm *const poolings[] = {&pooling, NULL};
     mock *m = calloc(1, sizeof *m);

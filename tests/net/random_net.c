@@ -203,7 +203,8 @@ static const value *draw_input(generator *m)
     size[1] = ONE_OF(m, CHANNELS);
     size[2] = draw(m, 1, 12);
     size[3] = draw(m, 1, 20);
-    const conv_type type = draw(m, 0, 3) ? CONV_F32 : (conv_type)draw(m, CONV_U8, CONV_U16);
+    static const conv_type integers[] = {CONV_U8, CONV_U16, CONV_I16};
+    const conv_type type = draw(m, 0, 3) ? CONV_F32 : integers[draw(m, 0, 2)];
     unsigned layout = draw(m, 0, 1) ? layout_any(&m->random) : (unsigned)draw(m, 0, 1);
     layout |= draw(m, 0, 9) ? 0 : LAYOUT_BROADCAST;
     return build_input(m->s, type, size, layout & ~LAYOUT_LOW_RANK);

@@ -1,4 +1,4 @@
-/* What a network sends to a GPU: on the mock, and on a real one. */
+/* What a network sends to a GPU: on the mock, and on a actual one. */
 #include "backend/context.h"
 #include "backend/graph.h"
 #include "mock_net.h"
@@ -12,7 +12,7 @@ static struct spy {
     convi_device device;
     convi_gpu gpu;
     convi_net_device net;
-    const convi_device *real;
+    const convi_device *actual;
     struct counts {
         ptrdiff_t uploads, downloads, bytes_up, bytes_down, recordings, replays;
     } counts;
@@ -25,31 +25,31 @@ static conv_status count_copy(const conv_context *ctx, const convi_copy *copy, v
     spy.counts.downloads += copy->to_memory == CONV_HOST;
     spy.counts.bytes_up += copy->from_memory == CONV_HOST ? bytes : 0;
     spy.counts.bytes_down += copy->to_memory == CONV_HOST ? bytes : 0;
-    return spy.real->gpu->copy(ctx, copy, queue);
+    return spy.actual->gpu->copy(ctx, copy, queue);
 }
 
 static conv_status count_record(const conv_context *ctx, convi_queue_work *work, void *argument,
                                 void **recording)
 {
     spy.counts.recordings++;
-    return spy.real->net->record(ctx, work, argument, recording);
+    return spy.actual->net->record(ctx, work, argument, recording);
 }
 
 static conv_status count_replay(const conv_context *ctx, void *recording, void *queue)
 {
     spy.counts.replays++;
-    return spy.real->net->replay(ctx, recording, queue);
+    return spy.actual->net->replay(ctx, recording, queue);
 }
 
 static conv_context *spy_on(const conv_context *ctx)
 {
-    const convi_device *real = ctx->device;
-    spy = (struct spy){*ctx, *real, *real->gpu, *real->net, .real = real};
+    const convi_device *actual = ctx->device;
+    spy = (struct spy){*ctx, *actual, *actual->gpu, *actual->net, .actual = actual};
     spy.ctx.device = &spy.device;
     spy.device.gpu = &spy.gpu;
     spy.device.net = &spy.net;
     spy.gpu.copy = count_copy;
-    spy.net.record = real->net->record ? count_record : NULL;
+    spy.net.record = actual->net->record ? count_record : NULL;
     spy.net.replay = count_replay;
     return &spy.ctx;
 }
@@ -63,10 +63,10 @@ static void check_counts(int uploads, int downloads, int recordings)
     spy.counts = (struct counts){0};
 }
 
-static void check_transfers(const conv_context *real)
+static void check_transfers(const conv_context *actual)
 {
     enum { HEIGHT = 136, WIDTH = 160 };
-    net_builder *s = detector_net(spy_on(real), NULL, HEIGHT, WIDTH);
+    net_builder *s = detector_net(spy_on(actual), NULL, HEIGHT, WIDTH);
     const ptrdiff_t table_bytes = (ptrdiff_t)array_count(&s->outputs[0]->expected) * 4;
     REQUIRE_OK(conv_net_plan(s->net, s->input_views, 1));
     spy.counts = (struct counts){0};

@@ -21,8 +21,8 @@ problem pooling_create(rng *random, problem_shape shape, const conv_pool_desc *d
 
     problem p = {.desc = CONV_DESC_INIT, .pools = true, .pool = *desc};
     p.input = layout_create(random, shape.in_type, size, shape.in_layout);
-    const double high = full_scale(shape.in_type == CONV_F32 ? shape.out_type : shape.in_type);
-    tensor_fill(&p.input.view, random, shape.in_type == CONV_F32 ? -high : 0, high);
+    const double high = full_scale(is_float_type(shape.in_type) ? shape.out_type : shape.in_type);
+    tensor_fill(&p.input.view, random, lowest_value(shape.in_type) < 0 ? -high : 0, high);
     REQUIRE(reference_pool_size(desc, &p.input.view, size));
     p.output = layout_create(random, shape.out_type, size, shape.out_layout);
     return p;

@@ -12,16 +12,16 @@ typedef struct answer {
     double value, tolerance; /* NaN for a missing output; infinity if anything will do. */
 } answer;
 
-/* The inputs of the reference's filters, each in f32, and the constant border of each. */
+/* The inputs of the reference's filters, each in f64, and the constant border of each. */
 enum { VALUES, WEIGHTS, INVALID, PLANES };
 
 typedef struct oracle {
     const problem *p;
     conv_missing missing;
-    float value;
+    double value;
     conv_tensor in, out;
     guarded plane[PLANES];
-    float border[PLANES];
+    double border[PLANES];
     bool smooths;
 } oracle;
 
@@ -40,33 +40,37 @@ static bool has_negative_weight(const problem *p)
     return found;
 }
 
-static void split(const oracle *o, double sample, double alpha, float parts[PLANES])
+static void split(const oracle *o, double sample, double alpha, double parts[PLANES])
 {
     const bool has_alpha = o->missing == CONV_MISSING_ALPHA;
     const double weight = has_alpha ? alpha : !is_missing(o, sample);
     const bool is_max = o->p->pools && o->p->pool.pooling == CONV_POOL_MAX;
-    parts[VALUES] = (float)(weight > 0   ? sample * weight
-                            : is_max     ? -INFINITY
-                            : o->smooths ? 0
-                                         : NAN);
-    parts[WEIGHTS] = (float)weight;
-    parts[INVALID] = (float)(weight == 0);
+    parts[VALUES] = (weight > 0 ? sample * weight : is_max ? -INFINITY : o->smooths ? 0 : NAN);
+    parts[WEIGHTS] = weight;
+    parts[INVALID] = weight == 0;
+}
+
+static double border_of(const problem *p)
+{
+    return p->desc.border_value_f64 != 0 ? p->desc.border_value_f64 : p->desc.border_value;
 }
 
 static oracle oracle_create(const problem *p, rng *random)
 {
     oracle o = {.p = p,
                 .missing = p->pools ? p->pool.missing : p->desc.missing,
-                .value = p->pools ? p->pool.missing_value : p->desc.missing_value,
+                .value = p->desc.missing_value_f64 != 0 ? p->desc.missing_value_f64
+                         : p->pools                     ? p->pool.missing_value
+                                                        : p->desc.missing_value,
                 .in = reference_image(&p->input.view),
                 .out = reference_image(&p->output.view),
                 .smooths = p->pools || !has_negative_weight(p)};
-    split(&o, p->desc.border_value, p->desc.border_value, o.border);
+    split(&o, border_of(p), border_of(p), o.border);
     for (int i = 0; i < PLANES; i++)
-        o.plane[i] = layout_create(random, CONV_F32, o.in.size, LAYOUT_PLANAR);
+        o.plane[i] = layout_create(random, CONV_F64, o.in.size, LAYOUT_PLANAR);
     FOR_EACH_ROW (o.in, n, c, y)
         for (int64_t x = 0; x < o.in.size[3]; x++) {
-            float parts[PLANES];
+            double parts[PLANES];
             split(&o, reference_load(&o.in, n, c, y, x),
                   reference_load(&o.in, n, o.in.size[1] - 1, y, x), parts);
             for (int i = 0; i < PLANES; i++)
@@ -76,15 +80,16 @@ static oracle oracle_create(const problem *p, rng *random)
 }
 
 /* One output of the plain operation, without the bias. `scale` receives M * S. */
-static double filtered(const oracle *o, const conv_tensor *input, float border, const int64_t at[4],
-                       double *scale)
+static double filtered(const oracle *o, const conv_tensor *input, double border,
+                       const int64_t at[4], double *scale)
 {
     if (o->p->pools)
         return reference_pool_at(&o->p->pool, input, at, scale);
     conv_desc desc = o->p->desc;
     reference_window window;
     desc.bias.rank = 0;
-    desc.border_value = border;
+    desc.border_value = 0;
+    desc.border_value_f64 = border;
     desc.clamp_min = -INFINITY;
     desc.clamp_max = INFINITY;
     reference_windows(&desc, input, at[0], at[1], at[2], at[3], 1, &window);
@@ -111,7 +116,7 @@ static answer unbiased_answer(const oracle *o, const int64_t at[4])
 {
     static const answer MISSING = {NAN, 0}, ANYTHING = {0, INFINITY};
     const bool has_alpha = o->missing == CONV_MISSING_ALPHA;
-    const double error = o->out.type == CONV_F32 ? 1e-4 : 4e-6;
+    const double error = problem_is_f64(o->p) ? 1e-12 : o->out.type == CONV_F32 ? 1e-4 : 4e-6;
     double scale, weight_scale, unused;
     if (!has_alpha && was_missing(o, at))
         return MISSING;
@@ -123,7 +128,7 @@ static answer unbiased_answer(const oracle *o, const int64_t at[4])
 
     double weight = filtered(o, &o->plane[WEIGHTS].view, o->border[WEIGHTS], at, &weight_scale);
     if (has_alpha && (weight == 0 || at[1] == o->in.size[1] - 1)) {
-        const double plain = filtered(o, &o->in, o->p->desc.border_value, at, &scale);
+        const double plain = filtered(o, &o->in, border_of(o->p), at, &scale);
         return (answer){plain, error * scale};
     }
     double sum = 1;
@@ -147,10 +152,12 @@ static answer answer_at(const oracle *o, const int64_t at[4])
     const double bias = desc->bias.rank ? reference_load(&desc->bias, 0, 0, 0, at[1]) : 0;
     if (isnan(a.value))
         return (answer){NAN, 0};
-    if (fabs(a.value) > FLT_MAX || (!o->smooths && a.tolerance > 1e-7 * FLT_MAX))
+    const bool is_f64 = o->out.type == CONV_F64;
+    if (fabs(a.value) > (is_f64 ? DBL_MAX : FLT_MAX) || !isfinite(a.tolerance) ||
+        (!o->smooths && a.tolerance > (is_f64 ? 1e-15 * DBL_MAX : 1e-7 * FLT_MAX)))
         a.tolerance = INFINITY; /* Whether a sum overflows is up to the plain filter. */
     a.value = fmin(fmax(a.value + bias, desc->clamp_min), desc->clamp_max);
-    a.tolerance += 2e-7 * (fabs(bias) + fabs(a.value));
+    a.tolerance += (is_f64 ? 1e-15 : 2e-7) * (fabs(bias) + fabs(a.value));
     return a;
 }
 
@@ -158,16 +165,17 @@ static bool agrees(const oracle *o, answer a, double got)
 {
     const conv_type type = o->out.type;
     const double marker = o->missing == CONV_MISSING_VALUE ? o->value : NAN;
-    const double stored = reference_round(type, marker);
+    const double stored = type == CONV_F32 ? (float)marker : reference_round(type, marker);
     if (isnan(a.value))
         return isnan(stored) ? isnan(got) : got == stored;
     if (a.tolerance == INFINITY)
         return true;
-    if (type == CONV_F32)
-        return got != marker && fabs(got - a.value) <= a.tolerance + FLT_MIN;
+    if (is_float_type(type))
+        return got != stored &&
+               fabs(got - a.value) <= a.tolerance + (type == CONV_F32 ? FLT_MIN : DBL_MIN);
     const double step = fabs(got - marker) == 1 && stored == marker ? 1 : 0.55;
-    return got != marker &&
-           fabs(got - fmin(fmax(a.value, 0), full_scale(type))) <= step + a.tolerance;
+    return got != marker && fabs(got - fmin(fmax(a.value, lowest_value(type)), full_scale(type))) <=
+                                step + a.tolerance;
 }
 
 static void check_output(const oracle *o, const answer *next, const char *algorithm)
@@ -225,8 +233,12 @@ static void add_missing(problem *p, rng *random, conv_missing missing)
     static const float FLOATS[] = {-9999, 0, -FLT_MAX, 9.97e36f, 1, NAN};
     const conv_tensor in = reference_image(&p->input.view);
     const double top = full_scale(in.type);
-    float value = in.type == CONV_F32 ? FLOATS[random_int(random, 0, COUNT_OF(FLOATS) - 1)]
-                                      : (float)floor(top * (double)random_int(random, 0, 2) / 2);
+    static const double DOUBLES[] = {-9999.9, 0, -DBL_MAX, 1e300, 1, NAN};
+    const int64_t which = random_int(random, 0, COUNT_OF(FLOATS) - 1);
+    const double integers[] = {lowest_value(in.type), floor(top / 2), top};
+    const double value = in.type == CONV_F64   ? DOUBLES[which]
+                         : in.type == CONV_F32 ? FLOATS[which]
+                                               : integers[which % 3];
     if (missing == CONV_MISSING_ALPHA) {
         tensor_fill(&in, random, 0, top);
         punch_holes(p, random, in.size[1] - 1, 0);
@@ -236,10 +248,10 @@ static void add_missing(problem *p, rng *random, conv_missing missing)
             tensor_fill_hard(&in, random);
         punch_holes(p, random, 0, missing == CONV_MISSING_NAN ? NAN : value);
         if (random_chance(random, 30))
-            p->desc.border_value = value;
+            p->desc.border_value_f64 = value;
     }
     p->desc.missing = p->pool.missing = missing;
-    p->desc.missing_value = p->pool.missing_value = value;
+    p->desc.missing_value_f64 = p->pool.missing_value_f64 = value;
 }
 
 static problem_shape draw_shape(rng *random, conv_missing missing, int64_t side)
@@ -250,8 +262,10 @@ static problem_shape draw_shape(rng *random, conv_missing missing, int64_t side)
     s.channels = random_int(random, missing == CONV_MISSING_ALPHA ? 2 : 1, 4);
     s.height = random_int(random, 1, side);
     s.width = random_int(random, 1, side);
-    s.in_type = (conv_type)random_int(random, CONV_F32, CONV_U16);
-    s.out_type = random_chance(random, 50) ? s.in_type : CONV_F32;
+    s.in_type = draw_sample_type(random);
+    s.out_type = random_chance(random, 50)                     ? s.in_type
+                 : random_chance(random, 20) && test_has_f64() ? CONV_F64
+                                                               : CONV_F32;
     s.in_layout = is_usual ? usual : layout_any(random);
     s.out_layout = is_usual ? usual : layout_any(random);
     return s;

@@ -68,10 +68,10 @@ static problem_shape draw_shape(rng *random)
         s.out_layout = layout_any(random);
     }
     if (random_chance(random, 35)) {
-        s.in_type = (conv_type)random_int(random, CONV_F32, CONV_U16);
-        s.out_type = (conv_type)random_int(random, CONV_F32, CONV_U16);
+        s.in_type = draw_sample_type(random);
+        s.out_type = draw_sample_type(random);
     } else if (random_chance(random, 35)) {
-        s.in_type = s.out_type = (conv_type)random_int(random, CONV_U8, CONV_U16);
+        s.in_type = s.out_type = draw_sample_type(random);
     }
     return s;
 }

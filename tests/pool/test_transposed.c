@@ -41,8 +41,8 @@ static problem draw_problem(rng *random)
         s.in_layout = layout_any(random);
         s.out_layout = layout_any(random);
         s.weight_layout = layout_any(random);
-        s.in_type = (conv_type)random_int(random, CONV_F32, CONV_U16);
-        s.out_type = (conv_type)random_int(random, CONV_F32, CONV_U16);
+        s.in_type = draw_sample_type(random);
+        s.out_type = draw_sample_type(random);
     }
     d.transposed = 1;
     d.flip = random_chance(random, 30);

@@ -15,7 +15,7 @@ typedef struct band_job {
     const convi_fft_tile *tile;
     const convi_band_kernels *kernels;
     ptrdiff_t k, count; /* The first filter, and their number. */
-    float *planes;
+    real *planes;
     convi_code_range codes; /* The range of the windows' largest magnitudes. */
     bool bounds_outputs;    /* Whether CONVI_BOUND_OUTPUT can apply to any of them. */
 } band_job;
@@ -23,9 +23,16 @@ typedef struct band_job {
 /* The samples that are transformed, and the spectra that they are multiplied by. */
 typedef struct band {
     convi_spectrum_kind kind;
-    unsigned top;   /* The highest magnitude code that is kept. */
-    float infinity; /* For CONVI_SIGNS_F64: the infinity that is counted. */
+    unsigned top;  /* The highest magnitude code that is kept. */
+    real infinity; /* For CONVI_SIGNS_F64: the infinity that is counted. */
 } band;
+
+/* A power of two that brings a band of doubles into the range of a transform. */
+static double scale_of(band b)
+{
+    const real top = convi_code_ceiling(b.top);
+    return !REAL_IS_F64 || b.kind != CONVI_WEIGHTS_F64 ? 1 : top > 1 ? 0x1p-500 : 0x1p500;
+}
 
 static void transform_band(const band_job *job, band b)
 {
@@ -35,14 +42,14 @@ static void transform_band(const band_job *job, band b)
     for (ptrdiff_t c = 0; c < t->op->channels; c++) {
         char *row = t->work;
         for (ptrdiff_t y = 0; y < t->height; y++, row += row_bytes) {
-            float *samples = b.kind == CONVI_WEIGHTS_F32 ? (float *)row : t->row;
+            real *samples = b.kind == CONVI_WEIGHTS_REAL ? (real *)row : t->row;
             convi_fft_read_row(t, c, y, samples);
             if (b.kind == CONVI_SIGNS_F64)
                 job->kernels->indicate(samples, t->width, b.infinity);
             else
                 job->kernels->select(samples, t->width, b.top);
-            if (b.kind != CONVI_WEIGHTS_F32)
-                job->kernels->widen(samples, t->width, (double *)row);
+            if (b.kind != CONVI_WEIGHTS_REAL)
+                job->kernels->widen(samples, scale_of(b), t->width, (double *)row);
             memset(row + t->width * bytes, 0, (fft->x.points - t->width) * bytes);
         }
         memset(row, 0, (2 * fft->y.points - t->height) * row_bytes);
@@ -56,7 +63,9 @@ static void correlate(const band_job *job, band b, ptrdiff_t k)
 {
     const convi_fft_tile *t = job->tile;
     const convi_fft *fft = convi_fft_of(t->op, b.kind);
-    const convi_fft_product product = {t->spectra, convi_fft_spectra_of(t->op, b.kind, k, t->work),
+    const convi_spectrum_kind kind =
+        REAL_IS_F64 && b.kind == CONVI_WEIGHTS_F64 ? CONVI_WEIGHTS_REAL : b.kind;
+    const convi_fft_product product = {t->spectra, convi_fft_spectra_of(t->op, kind, k, t->work),
                                        t->op->channels, t->windows.columns, t->line};
     fft->kernels->inverse(fft, &product, t->work);
 }
@@ -66,7 +75,7 @@ static convi_error_limits limits_of(const band_job *job, convi_filter_norm norm,
     if (norm.bound == CONVI_BOUND_OUTPUT && !job->bounds_outputs)
         norm.bound = CONVI_BOUND_WINDOW;
     return convi_limits_of(norm,
-                           b.kind == CONVI_WEIGHTS_F32 ? CONVI_FFT_ERROR_F32 : CONVI_FFT_ERROR_F64,
+                           b.kind == CONVI_WEIGHTS_REAL ? CONVI_FFT_ERROR : CONVI_FFT_ERROR_F64,
                            convi_code_ceiling(b.top));
 }
 
@@ -81,13 +90,13 @@ static unsigned convolve_band(const band_job *job, band b)
     for (ptrdiff_t i = 0; i < job->count; i++) {
         const convi_error_limits limits =
             limits_of(job, op->norms[convi_fft_distinct_filter(op, job->k + i)], b);
-        float *outputs = job->planes + i * op->fft.plane_elements;
+        real *outputs = job->planes + i * op->fft.plane_elements;
         correlate(job, b, job->k + i);
         for (ptrdiff_t y = 0; y < area.rows; y += op->problem.y.stride) {
-            const float *results = (const float *)t->work + y * area.stride;
+            const real *results = (const real *)t->work + y * area.stride;
             if (b.kind == CONVI_WEIGHTS_F64) {
-                job->kernels->narrow((const double *)t->work + y * op->fft_f64.stride, area.columns,
-                                     t->row);
+                job->kernels->narrow((const double *)t->work + y * op->fft_f64.stride,
+                                     1 / scale_of(b), area.columns, t->row);
                 results = t->row;
             }
             const unsigned failed =
@@ -97,16 +106,16 @@ static unsigned convolve_band(const band_job *job, band b)
         }
     }
     /* Among denormal numbers, the limits can exceed the top itself. */
-    return b.kind == CONVI_WEIGHTS_F64 && next == b.top ? next - 1 : next;
+    return (REAL_IS_F64 || b.kind == CONVI_WEIGHTS_F64) && next == b.top ? next - 1 : next;
 }
 
-static void add_infinities(const band_job *job, float infinity)
+static void add_infinities(const band_job *job, real infinity)
 {
     const convi_fft_tile *t = job->tile;
     const convi_fft_op *op = t->op;
     const convi_area area = t->windows;
     const band b = {CONVI_SIGNS_F64, 0, infinity};
-    const double base = convi_sign_base((float)convi_filter_taps(&op->problem));
+    const double base = convi_sign_base((real)convi_filter_taps(&op->problem));
     transform_band(job, b);
     for (ptrdiff_t i = 0; i < job->count; i++) {
         correlate(job, b, job->k + i);
@@ -124,21 +133,27 @@ static bool covers_all_windows(const band_job *job, band b)
     return limits_of(job, job->tile->op->strictest, b).window_code <= job->codes.min_nonzero;
 }
 
-/* A band in f64 takes over twice the time of one in f32, and spans a ratio of 1e10, not 60. */
-static band choose_band(const band_job *job, unsigned top, bool follows_f32)
+/* A band in f64 takes over twice the time of one in f32, and spans a ratio of 1e10, not 60. A
+ * problem in f64 has nothing wider, so each of its bands spans about 80, and is scaled if it has to
+ * be. */
+static band choose_band(const band_job *job, unsigned top, bool follows_plain)
 {
-    const band f32 = {CONVI_WEIGHTS_F32, top}, f64 = {CONVI_WEIGHTS_F64, top};
-    if (!job->tile->op->fits_f32 || !convi_fits_f32_fft(convi_code_ceiling(top)))
-        return f64;
+    const band plain = {CONVI_WEIGHTS_REAL, top}, wide = {CONVI_WEIGHTS_F64, top};
+    if (!job->tile->op->fits_reals || !convi_fits_fft(convi_code_ceiling(top)))
+        return wide;
+    if (REAL_IS_F64)
+        return plain;
     /* Beside windows of zeros, or much smaller ones, some outputs are nearly zero. */
     if (job->bounds_outputs)
-        return covers_all_windows(job, f32) && job->codes.min > 0 && !follows_f32 ? f32 : f64;
-    return covers_all_windows(job, f32) || !(covers_all_windows(job, f64) || follows_f32) ? f32
-                                                                                          : f64;
+        return covers_all_windows(job, plain) && job->codes.min > 0 && !follows_plain ? plain
+                                                                                      : wide;
+    return covers_all_windows(job, plain) || !(covers_all_windows(job, wide) || follows_plain)
+               ? plain
+               : wide;
 }
 
-void convi_fft_by_bands(const convi_fft_tile *tile, ptrdiff_t k, ptrdiff_t count, bool f32_failed,
-                        float *planes)
+void convi_fft_by_bands(const convi_fft_tile *tile, ptrdiff_t k, ptrdiff_t count, bool whole_failed,
+                        real *planes)
 {
     const convi_fft_op *op = tile->op;
     const convi_area area = tile->windows;
@@ -152,11 +167,11 @@ void convi_fft_by_bands(const convi_fft_tile *tile, ptrdiff_t k, ptrdiff_t count
         job.kernels->clear(tile->codes, area.rows * area.stride,
                            planes + i * op->fft.plane_elements);
 
-    bool follows_f32 = f32_failed;
+    bool follows_plain = whole_failed;
     for (unsigned top = job.codes.max_finite; top > 0;) {
-        const band b = choose_band(&job, top, follows_f32);
+        const band b = choose_band(&job, top, follows_plain);
         top = convolve_band(&job, b);
-        follows_f32 = b.kind == CONVI_WEIGHTS_F32;
+        follows_plain = b.kind == CONVI_WEIGHTS_REAL;
     }
     if (job.codes.has_infinity && (infinities & CONVI_PLUS_INFINITY))
         add_infinities(&job, INFINITY);

@@ -12,10 +12,20 @@
 #include "cpu/op.h"
 #include "cpu/rows.h"
 
+#define convi_fft_tile_lay_out REAL_NAME(convi_fft_tile_lay_out)
+#define convi_fft_read_row REAL_NAME(convi_fft_read_row)
+#define convi_fft_compute REAL_NAME(convi_fft_compute)
+#define convi_fft_spectra_create REAL_NAME(convi_fft_spectra_create)
+#define convi_fft_spectra_of REAL_NAME(convi_fft_spectra_of)
+#define convi_windows_reach REAL_NAME(convi_windows_reach)
+#define convi_windows_hold_negatives REAL_NAME(convi_windows_hold_negatives)
+#define convi_window_codes REAL_NAME(convi_window_codes)
+#define convi_fft_by_bands REAL_NAME(convi_fft_by_bands)
+
 typedef enum convi_spectrum_kind {
-    CONVI_WEIGHTS_F32,
-    CONVI_WEIGHTS_F64,
-    CONVI_SIGNS_F64, /* The spectrum of convi_sign_weight(), to count infinities. */
+    CONVI_WEIGHTS_REAL,
+    CONVI_WEIGHTS_F64, /* Only where reals are floats. */
+    CONVI_SIGNS_F64,   /* The spectrum of convi_sign_weight(), to count infinities. */
     CONVI_SPECTRUM_KINDS
 } convi_spectrum_kind;
 
@@ -36,7 +46,7 @@ typedef struct convi_fft_op {
     ptrdiff_t task_groups;       /* The groups of a task: all if they share pixels, or else 1. */
     ptrdiff_t planes;            /* Output planes: `interleave`, or the filters that share bands. */
     bool stores_directly;
-    bool fits_f32;       /* The weights are within the range of an f32 transform. */
+    bool fits_reals;     /* The weights are within the range of a transform in reals. */
     bool needs_no_check; /* Any samples of the input's type meet the bound. */
     convi_filter_norm *norms, strictest;
     convi_filter_spectra *spectra;
@@ -53,9 +63,9 @@ typedef struct convi_fft_tile {
     convi_area windows;    /* All windows within the input, as if the stride were 1. */
     convi_fft_ahead ahead; /* The input of the tile that is likely to come next. */
 
-    float *planes;
+    real *planes;
     void *spectra, *line, *work; /* With room for doubles. */
-    float *row;
+    real *row;
     uint16_t *codes; /* A plane. */
 } convi_fft_tile;
 
@@ -66,7 +76,7 @@ static inline ptrdiff_t convi_fft_distinct_filter(const convi_fft_op *op, ptrdif
 
 static inline const convi_fft *convi_fft_of(const convi_fft_op *op, convi_spectrum_kind kind)
 {
-    return kind == CONVI_WEIGHTS_F32 ? &op->fft : &op->fft_f64;
+    return kind == CONVI_WEIGHTS_REAL ? &op->fft : &op->fft_f64;
 }
 
 /* convolve_run.c */
@@ -74,7 +84,7 @@ static inline const convi_fft *convi_fft_of(const convi_fft_op *op, convi_spectr
 /* Points the tile's buffers into `memory`, which may be NULL. Returns their size in bytes. */
 ptrdiff_t convi_fft_tile_lay_out(convi_fft_tile *tile, char *memory);
 /* Reads row `y` of the tile in the group's channel `c`. */
-void convi_fft_read_row(const convi_fft_tile *tile, ptrdiff_t c, ptrdiff_t y, float *row);
+void convi_fft_read_row(const convi_fft_tile *tile, ptrdiff_t c, ptrdiff_t y, real *row);
 convi_cpu_compute convi_fft_compute;
 
 /* spectra.c */
@@ -101,10 +111,10 @@ int convi_window_codes(const convi_fft_tile *tile);
 /* bands.c */
 
 /*
- * Computes `count` filters from `k` on into `planes`, for any samples. `f32_failed` means that
- * an f32 transform of the whole tile has missed the bounds. Overwrites the tile's spectra.
+ * Computes `count` filters from `k` on into `planes`, for any samples. `whole_failed` means that
+ * a transform of the whole tile has missed the bounds. Overwrites the tile's spectra.
  */
-void convi_fft_by_bands(const convi_fft_tile *tile, ptrdiff_t k, ptrdiff_t count, bool f32_failed,
-                        float *planes);
+void convi_fft_by_bands(const convi_fft_tile *tile, ptrdiff_t k, ptrdiff_t count, bool whole_failed,
+                        real *planes);
 
 #endif

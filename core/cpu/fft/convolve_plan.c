@@ -24,7 +24,7 @@ static void choose_tiles(convi_fft_op *op, const convi_problem *p)
     const convi_fft_job job = {
         .y = {p->out.h, convi_window_span(&p->y), p->y.stride, 1},
         .x = {p->out.w, convi_window_span(&p->x), p->x.stride,
-              op->base.streams ? CONVI_LINE_FLOATS : 1},
+              op->base.streams ? CONVI_LINE_REALS : 1},
         .forwards = images * (double)p->in.c,
         .inverses = images * (double)p->out.c,
         .products = images * (double)p->out.c * (double)op->channels,
@@ -32,8 +32,9 @@ static void choose_tiles(convi_fft_op *op, const convi_problem *p)
         .busy_planes = (double)(op->interleave + op->channels),
         .planes = (double)(op->interleave + op->channels),
         /* For bands: more outputs, spectra and a work plane in f64, and the codes. */
-        .spare_planes = (double)(op->planes - op->interleave + op->channels) + 2.5,
-        .spare_spectra = (convi_is_integer(p->in.type) ? 2 : 4) *
+        .spare_planes = (double)(op->planes - op->interleave) +
+                        (REAL_IS_F64 ? 1.25 : (double)op->channels + 2.5),
+        .spare_spectra = (convi_is_integer(p->in.type) ? REAL_CHOICE(2, 0) : REAL_CHOICE(4, 1)) *
                          (double)convi_distinct_filters(p) * (double)op->channels,
         .workspace_limit = p->workspace_limit};
     op->tiling = convi_fft_tiling(op->base.kernels, &job);
@@ -44,8 +45,8 @@ static bool has_integer_weights(const convi_problem *p)
     const ptrdiff_t rows = p->in.c / p->groups * p->y.taps;
     for (ptrdiff_t i = 0; i < convi_distinct_filters(p) * rows; i++)
         for (ptrdiff_t x = 0; x < p->x.taps; x++) {
-            const float weight = convi_weight(p, i / rows, i % rows / p->y.taps, i % p->y.taps, x);
-            if (weight != truncf(weight))
+            const real weight = convi_weight(p, i / rows, i % rows / p->y.taps, i % p->y.taps, x);
+            if (weight != REAL_MATH(trunc)(weight))
                 return false;
         }
     return true;
@@ -73,7 +74,7 @@ static ptrdiff_t task_count(const convi_fft_op *op)
 /* Spectra are far larger than weights, and only whole tiles can be given to threads. */
 static bool suits_layer(const convi_fft_op *op)
 {
-    const double spectrum = (double)op->tiling.height * (double)op->tiling.width * sizeof(float);
+    const double spectrum = (double)op->tiling.height * (double)op->tiling.width * sizeof(real);
     return spectrum * (double)op->problem.out.c * (double)op->channels <= 16e6 &&
            task_count(op) >= 8;
 }
@@ -93,7 +94,7 @@ static double cost(const convi_fft_op *op)
     /* A Skylake transforms no faster with wider vectors, and direct filters win to about 12x12. */
     const double penalty =
         convi_cpu_tuning()->has_slow_outer_caches ? 1 + op->base.kernels->lanes / 7.0 : 1;
-    const double tile_bytes = (double)op->tiling.height * (double)op->tiling.width * sizeof(float);
+    const double tile_bytes = (double)op->tiling.height * (double)op->tiling.width * sizeof(real);
     return penalty * convi_fft_separable_penalty(p, tile_bytes) * seconds(op);
 }
 
@@ -111,15 +112,17 @@ static conv_status finish(void *self, const convi_problem *p)
     const conv_context *ctx = op->base.ctx;
     convi_zone *zone = &op->base.zone;
     op->base.op.destroy = destroy;
-    convi_fft_create(ctx, ctx->kernels->fft, &op->tiling, zone, &op->fft);
-    convi_fft_create(ctx, ctx->kernels->fft_f64, &op->tiling, zone, &op->fft_f64);
+    convi_fft_create(ctx, op->base.kernels->fft, &op->tiling, zone, &op->fft);
+    op->fft_f64 = op->fft;
+    if (!REAL_IS_F64)
+        convi_fft_create(ctx, op->base.kernels->fft_f64, &op->tiling, zone, &op->fft_f64);
     op->norms = convi_zone_allocate(zone, convi_distinct_filters(p), sizeof *op->norms);
     conv_status status = convi_cpu_keep_weights(&op->base, &op->problem);
     if (status == CONV_OK)
         status = convi_fft_measure_filters(p, op->norms, &op->strictest);
     if (status != CONV_OK)
         return status;
-    op->fits_f32 = convi_fft_filters_fit_f32(op->norms, convi_distinct_filters(p));
+    op->fits_reals = convi_fft_filters_fit_f32(op->norms, convi_distinct_filters(p));
     op->needs_no_check = convi_fft_needs_no_check(p, op->strictest);
     const ptrdiff_t bytes = convi_fft_tile_lay_out(&(convi_fft_tile){.op = op}, NULL);
     const convi_work work = {seconds(op), task_count(op), 1, .worker_bytes = bytes};
@@ -140,4 +143,5 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
                                  : convi_decline("its tiles and spectra would be too large");
 }
 
-const convi_algorithm convi_cpu_fft = {"fft", CONVI_TYPES_WITHIN_F32, configure, convi_cpu_prepare};
+const convi_algorithm REAL_NAME(convi_cpu_fft) = {"fft", CONVI_REAL_TYPES, configure,
+                                                  convi_cpu_prepare, .f64 = &convi_cpu_fft_f64};

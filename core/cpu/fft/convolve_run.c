@@ -1,4 +1,5 @@
-/* Convolves each tile with one f32 transform if that meets the error bounds, or else in bands. */
+/* Convolves each tile with one transform in reals if that meets the error bounds, or else in bands.
+ */
 #include "base/arith.h"
 #include "cpu/fft/convolve.h"
 
@@ -11,20 +12,20 @@ static void *suballocate(char *memory, ptrdiff_t *used, ptrdiff_t count, ptrdiff
 
 ptrdiff_t convi_fft_tile_lay_out(convi_fft_tile *t, char *memory)
 {
-    const convi_fft *f32 = &t->op->fft, *f64 = &t->op->fft_f64;
+    const convi_fft *own = &t->op->fft, *f64 = &t->op->fft_f64;
     ptrdiff_t used = 0;
-    t->line = suballocate(memory, &used, f32->line_elements, sizeof(double));
-    t->row = suballocate(memory, &used, f32->stride, sizeof *t->row);
-    t->planes = suballocate(memory, &used, t->op->planes * f32->plane_elements, sizeof *t->planes);
+    t->line = suballocate(memory, &used, own->line_elements, sizeof(double));
+    t->row = suballocate(memory, &used, own->stride, sizeof *t->row);
+    t->planes = suballocate(memory, &used, t->op->planes * own->plane_elements, sizeof *t->planes);
     t->spectra =
         suballocate(memory, &used, t->op->channels * f64->spectrum_elements, sizeof(double));
-    t->work = suballocate(memory, &used, convi_max(f32->plane_elements, f64->plane_elements),
+    t->work = suballocate(memory, &used, convi_max(own->plane_elements, f64->plane_elements),
                           sizeof(double));
-    t->codes = suballocate(memory, &used, f32->plane_elements + CONVI_CODE_SLACK, sizeof *t->codes);
+    t->codes = suballocate(memory, &used, own->plane_elements + CONVI_CODE_SLACK, sizeof *t->codes);
     return used;
 }
 
-void convi_fft_read_row(const convi_fft_tile *t, ptrdiff_t c, ptrdiff_t y, float *row)
+void convi_fft_read_row(const convi_fft_tile *t, ptrdiff_t c, ptrdiff_t y, real *row)
 {
     const convi_problem *p = &t->op->problem;
     const convi_kernels *kernels = t->op->base.kernels;
@@ -42,7 +43,7 @@ void convi_fft_read_row(const convi_fft_tile *t, ptrdiff_t c, ptrdiff_t y, float
 }
 
 /* Loads a channel, padded with zeros. Returns max(abs(sample)), or 0 if nothing needs it. */
-static float read_plane(const convi_fft_tile *t, ptrdiff_t c, float *plane)
+static real read_plane(const convi_fft_tile *t, ptrdiff_t c, real *plane)
 {
     const convi_fft_op *op = t->op;
     const convi_layout *in = &op->problem.in;
@@ -52,7 +53,7 @@ static float read_plane(const convi_fft_tile *t, ptrdiff_t c, float *plane)
         const char *from = t->corner + convi_byte_offset(in, 0, t->group * op->channels + c, 0, 0);
         convi_fft_pad(&op->fft, t->height, t->width, 0, plane);
         return kernels->copy_with_peak((convi_area){t->height, t->width, whole.stride},
-                                       (const float *)from, in->h_stride, plane);
+                                       (const real *)from, in->h_stride, plane);
     }
     for (ptrdiff_t y = 0; y < t->height; y++)
         convi_fft_read_row(t, c, y, plane + y * whole.stride);
@@ -61,40 +62,38 @@ static float read_plane(const convi_fft_tile *t, ptrdiff_t c, float *plane)
 }
 
 /*
- * Transforms the channels in f32, with `plane` as scratch, and finds their largest magnitude.
+ * Transforms the channels, with `plane` as scratch, and finds their largest magnitude.
  * Clears `*windows_reach` if some window's own largest magnitude may be too far below that. Returns
- * false, and stops, once it is clear that f32 will not do.
+ * false, and stops, once it is clear that one band will not do.
  */
-static bool transform_channels(const convi_fft_tile *t, float *plane, float *peak,
+static bool transform_channels(const convi_fft_tile *t, real *plane, real *peak,
                                bool *windows_reach)
 {
     const convi_fft_op *op = t->op;
     const convi_fft *fft = &op->fft;
     *peak = 0;
     for (ptrdiff_t c = 0; c < op->channels; c++) {
-        const float own = read_plane(t, c, plane);
-        if (!convi_fits_f32_fft(own))
+        const real own = read_plane(t, c, plane);
+        if (!convi_fits_fft(own))
             return false;
-        *peak = fmaxf(*peak, own);
-        const convi_error_limits limits =
-            convi_limits_of(op->strictest, CONVI_FFT_ERROR_F32, *peak);
+        *peak = REAL_MATH(fmax)(*peak, own);
+        const convi_error_limits limits = convi_limits_of(op->strictest, CONVI_FFT_ERROR, *peak);
         *windows_reach = c + 1 < op->channels || convi_windows_reach(t, limits.window_code);
         if (!*windows_reach && !t->operands->mask)
             return false;
-        fft->kernels->forward(fft, plane, plane, (float *)t->spectra + c * fft->spectrum_elements,
+        fft->kernels->forward(fft, plane, plane, (real *)t->spectra + c * fft->spectrum_elements,
                               NULL);
     }
     return true;
 }
 
 /* Whether a filter's outputs meet the bound that is relative to each of them, if it applies. */
-static bool outputs_are_accurate(const convi_fft_tile *t, ptrdiff_t k, float peak,
-                                 const float *plane)
+static bool outputs_are_accurate(const convi_fft_tile *t, ptrdiff_t k, real peak, const real *plane)
 {
     const convi_filter_norm norm = t->op->norms[convi_fft_distinct_filter(t->op, k)];
     if (norm.bound != CONVI_BOUND_OUTPUT)
         return true;
-    const float min = convi_limits_of(norm, CONVI_FFT_ERROR_F32, peak).positive;
+    const real min = convi_limits_of(norm, CONVI_FFT_ERROR, peak).positive;
     return (plane[0] >= min && t->op->base.kernels->bands->minimum(t->windows, plane) >= min) ||
            convi_windows_hold_negatives(t);
 }
@@ -103,21 +102,21 @@ static bool outputs_are_accurate(const convi_fft_tile *t, ptrdiff_t k, float pea
  * Whether the outputs that the caller's mask keeps prove their own accuracy. As abs(output) is at
  * most M * S, a large output shows that its window's M is close enough to the tile's peak.
  */
-static bool masked_outputs_are_accurate(const convi_fft_tile *t, ptrdiff_t k, float peak,
-                                        const float *plane)
+static bool masked_outputs_are_accurate(const convi_fft_tile *t, ptrdiff_t k, real peak,
+                                        const real *plane)
 {
     const convi_layout *in = &t->op->problem.in;
     const convi_kernels *kernels = t->op->base.kernels;
     const convi_filter_norm norm = t->op->norms[convi_fft_distinct_filter(t->op, k)];
-    const float min = norm.gain * convi_code_ceiling(
-                                      convi_limits_of(norm, CONVI_FFT_ERROR_F32, peak).window_code);
+    const real min =
+        norm.gain * convi_code_ceiling(convi_limits_of(norm, CONVI_FFT_ERROR, peak).window_code);
     for (ptrdiff_t y = 0; t->operands->mask && y < t->rows; y++) {
         const char *mask =
             (const char *)t->operands->mask + convi_byte_offset(in, t->n, k, t->y + y, t->x);
         if (in->w_stride != 1)
-            kernels->line->load(CONV_F32, mask, in->w_stride, t->columns, t->row);
+            kernels->line->load(REAL_TYPE, mask, in->w_stride, t->columns, t->row);
         if (kernels->bands->any_below(plane + y * t->op->fft.stride,
-                                      in->w_stride == 1 ? (const float *)mask : t->row, t->columns,
+                                      in->w_stride == 1 ? (const real *)mask : t->row, t->columns,
                                       min))
             return false;
     }
@@ -125,21 +124,21 @@ static bool masked_outputs_are_accurate(const convi_fft_tile *t, ptrdiff_t k, fl
 }
 
 /* The epilogue for `op->interleave` output channels, from `k` on. */
-static void write_channels(const convi_fft_tile *t, ptrdiff_t k, float *planes)
+static void write_channels(const convi_fft_tile *t, ptrdiff_t k, real *planes)
 {
     const convi_fft_op *op = t->op;
     const convi_problem *p = &op->problem;
     const convi_kernels *kernels = op->base.kernels;
     for (ptrdiff_t y = 0; y < t->rows; y++) {
-        float *outputs = planes + y * p->y.stride * op->fft.stride;
+        real *outputs = planes + y * p->y.stride * op->fft.stride;
         if (op->stores_directly) {
             char *out = convi_element_at(t->operands->out, &p->out, t->n, k, t->y + y, t->x);
             kernels->line->emit(outputs, t->columns, p->epilogue.bias[k], op->base.streams,
-                                (float *)out, convi_byte_offset(&p->out, 0, 0, 2, 0));
+                                (real *)out, convi_byte_offset(&p->out, 0, 0, 2, 0));
             continue;
         }
         for (ptrdiff_t c = 0; c < op->interleave; c++) {
-            float *line = outputs + c * op->fft.plane_elements;
+            real *line = outputs + c * op->fft.plane_elements;
             for (ptrdiff_t x = 1; p->x.stride > 1 && x < t->columns; x++)
                 line[x] = line[x * p->x.stride];
             if (p->epilogue.bias[k + c] != 0)
@@ -152,7 +151,7 @@ static void write_channels(const convi_fft_tile *t, ptrdiff_t k, float *planes)
 }
 
 /* Computes the group's filters in turn. Returns the first that missed its bound, or the end. */
-static ptrdiff_t filter_in_f32(const convi_fft_tile *t, float peak, bool windows_reach)
+static ptrdiff_t filter_whole(const convi_fft_tile *t, real peak, bool windows_reach)
 {
     const convi_fft_op *op = t->op;
     const convi_fft *fft = &op->fft;
@@ -160,9 +159,9 @@ static ptrdiff_t filter_in_f32(const convi_fft_tile *t, float peak, bool windows
     ahead.rows = convi_div_up(ahead.rows, op->filters);
     ptrdiff_t k = t->group * op->filters;
     for (; k < (t->group + 1) * op->filters; k++) {
-        float *plane = t->planes + k % op->interleave * fft->plane_elements;
+        real *plane = t->planes + k % op->interleave * fft->plane_elements;
         const convi_fft_product product = {
-            t->spectra,   convi_fft_spectra_of(op, CONVI_WEIGHTS_F32, k, NULL),
+            t->spectra,   convi_fft_spectra_of(op, CONVI_WEIGHTS_REAL, k, NULL),
             op->channels, t->windows.columns,
             t->line,      ahead};
         ahead.at += ahead.rows * ahead.stride_bytes;
@@ -181,15 +180,15 @@ static void filter_group(const convi_fft_tile *t)
     const convi_fft_op *op = t->op;
     const ptrdiff_t first = t->group * op->filters, end = first + op->filters;
     const ptrdiff_t plane = op->fft.plane_elements;
-    float peak;
+    real peak;
     bool windows_reach = false;
-    const bool tries_f32 =
-        op->fits_f32 &&
+    const bool tries_whole =
+        op->fits_reals &&
         transform_channels(t, t->planes + first % op->interleave * plane, &peak, &windows_reach);
-    for (ptrdiff_t k = tries_f32 ? filter_in_f32(t, peak, windows_reach) : first; k < end;
+    for (ptrdiff_t k = tries_whole ? filter_whole(t, peak, windows_reach) : first; k < end;
          k += op->planes) {
         const ptrdiff_t count = convi_min(op->planes, end - k), in_pixel = k % op->interleave;
-        convi_fft_by_bands(t, k, count, tries_f32, t->planes + in_pixel * plane);
+        convi_fft_by_bands(t, k, count, tries_whole, t->planes + in_pixel * plane);
         for (ptrdiff_t i = 0; i + op->interleave <= in_pixel + count; i += op->interleave)
             write_channels(t, k - in_pixel + i, t->planes + i * plane);
     }

@@ -1,4 +1,5 @@
-/* Computes the filters' spectra: in f32 with the plan, and in f64 when a run first needs them. */
+/* Computes the filters' spectra: in reals with the plan, and the others when a run first needs
+ * them. */
 #include "base/float_mode.h"
 #include "cpu/fft/convolve.h"
 
@@ -16,13 +17,13 @@ static void place_weights(const convi_fft_op *op, convi_spectrum_kind kind, ptrd
 {
     const convi_problem *p = &op->problem;
     const convi_fft *fft = convi_fft_of(op, kind);
-    const double scale = convi_fft_scale(fft), base = convi_sign_base((float)convi_filter_taps(p));
+    const double scale = convi_fft_scale(fft), base = convi_sign_base((real)convi_filter_taps(p));
     for (ptrdiff_t y = 0; y < p->y.taps; y++)
         for (ptrdiff_t x = 0; x < p->x.taps; x++) {
             const ptrdiff_t at = y * p->y.dilation * fft->stride + x * p->x.dilation;
-            const float weight = convi_weight(p, k, c, y, x);
-            if (kind == CONVI_WEIGHTS_F32)
-                ((float *)plane)[at] = (float)(scale * weight);
+            const real weight = convi_weight(p, k, c, y, x);
+            if (kind == CONVI_WEIGHTS_REAL)
+                ((real *)plane)[at] = (real)(scale * weight);
             else
                 ((double *)plane)[at] =
                     scale * (kind == CONVI_SIGNS_F64 ? convi_sign_weight(weight, base) : weight);
@@ -50,15 +51,16 @@ conv_status convi_fft_spectra_create(convi_fft_op *op)
     convi_mutex_init(&op->spectra->mutex);
     const bool may_be_infinite = !convi_is_integer(p->in.type) || isinf(p->border_value);
     for (int kind = 0; kind < (may_be_infinite ? CONVI_SPECTRUM_KINDS : CONVI_SIGNS_F64); kind++)
-        op->spectra->of_kind[kind] = convi_zone_allocate(
-            zone, convi_distinct_filters(p) * op->channels, spectrum_bytes(op, kind));
+        if (!REAL_IS_F64 || kind != CONVI_WEIGHTS_F64)
+            op->spectra->of_kind[kind] = convi_zone_allocate(
+                zone, convi_distinct_filters(p) * op->channels, spectrum_bytes(op, kind));
     if (zone->status != CONV_OK)
         return CONV_ERR_MEMORY;
-    float *plane = convi_allocate(op->base.ctx, op->fft.plane_elements, sizeof *plane);
+    real *plane = convi_allocate(op->base.ctx, op->fft.plane_elements, sizeof *plane);
     if (!plane)
         return CONV_ERR_MEMORY;
     const convi_float_mode mode = convi_float_mode_enter();
-    transform_filters(op, CONVI_WEIGHTS_F32, plane);
+    transform_filters(op, CONVI_WEIGHTS_REAL, plane);
     convi_float_mode_leave(mode);
     convi_free(op->base.ctx, plane);
     return CONV_OK;
@@ -68,7 +70,7 @@ const void *convi_fft_spectra_of(const convi_fft_op *op, convi_spectrum_kind kin
                                  void *plane)
 {
     convi_filter_spectra *spectra = op->spectra;
-    if (kind != CONVI_WEIGHTS_F32) {
+    if (kind != CONVI_WEIGHTS_REAL) {
         convi_mutex_lock(&spectra->mutex);
         if (!spectra->is_ready[kind])
             transform_filters(op, kind, plane);

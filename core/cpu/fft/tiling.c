@@ -63,8 +63,9 @@ static double seconds(const convi_kernels *kernels, const convi_fft_job *job, co
 {
     const double height = (double)y->samples, width = (double)x->samples;
     const double tiles = (double)y->tiles * (double)x->tiles;
-    const double transform =
-        transform_work(y->samples, x->samples, job->busy_planes + job->spectra);
+    const double transform = transform_work(y->samples, x->samples,
+                                            (job->busy_planes + job->spectra) *
+                                                kernels->fft->element_bytes / sizeof(float));
     const double work = (job->forwards + job->inverses + job->products / 10) * transform;
     return convi_cpu_seconds(kernels, height * width * (tiles * work + job->spectra * transform));
 }
@@ -74,8 +75,8 @@ static double worker_bytes(const convi_kernels *kernels, double planes, const co
 {
     convi_fft fft;
     convi_fft_set_planes(kernels->fft, tiling, &fft);
-    return sizeof(float) * (planes * (double)fft.plane_elements + 2 * (double)fft.line_elements +
-                            (double)fft.stride) +
+    return kernels->fft->element_bytes * (planes * (double)fft.plane_elements +
+                                          2 * (double)fft.line_elements + (double)fft.stride) +
            8 * CONVI_ALIGNMENT;
 }
 
@@ -97,7 +98,7 @@ convi_tiling convi_fft_tiling(const convi_kernels *kernels, const convi_fft_job 
     double min_excess = INFINITY, min_score = INFINITY;
     for (int i = 0; i < height_count * width_count; i++) {
         const tile_side *y = &heights[i / width_count], *x = &widths[i % width_count];
-        const double plane = sizeof(float) * (double)y->samples * (double)x->samples;
+        const double plane = kernels->fft->element_bytes * (double)y->samples * (double)x->samples;
         if (plane * (job->planes + job->spectra) > MAX_MEMORY)
             continue;
         const convi_tiling tiling = {y->samples,

@@ -91,12 +91,3 @@ convi_fft_ahead convi_fft_rows_ahead(const convi_layout *layout, const char *pix
                              convi_byte_offset(layout, 0, 0, 1, 0),
                              convi_byte_offset(layout, 0, 0, 0, columns), rows};
 }
-
-void convi_fft_pad(const convi_fft *fft, ptrdiff_t rows, ptrdiff_t columns, float value,
-                   float *plane)
-{
-    const ptrdiff_t width = fft->x.points;
-    for (ptrdiff_t y = columns < width ? 0 : rows; y < 2 * fft->y.points; y++)
-        for (ptrdiff_t x = y < rows ? columns : 0; x < width; x++)
-            plane[y * fft->stride + x] = value;
-}

@@ -59,7 +59,13 @@ convi_fft_ahead convi_fft_rows_ahead(const convi_layout *layout, const char *pix
                                      ptrdiff_t x, ptrdiff_t height, ptrdiff_t width);
 
 /* Sets all of a plane to `value`, except for its first rows and columns. */
-void convi_fft_pad(const convi_fft *fft, ptrdiff_t rows, ptrdiff_t columns, float value,
-                   float *plane);
+static inline void convi_fft_pad(const convi_fft *fft, ptrdiff_t rows, ptrdiff_t columns,
+                                 real value, real *plane)
+{
+    const ptrdiff_t width = fft->x.points;
+    for (ptrdiff_t y = columns < width ? 0 : rows; y < 2 * fft->y.points; y++)
+        for (ptrdiff_t x = y < rows ? columns : 0; x < width; x++)
+            plane[y * fft->stride + x] = value;
+}
 
 #endif

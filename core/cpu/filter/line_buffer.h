@@ -1,10 +1,10 @@
 /*
  * The direct and the separable algorithm, which are one loop nest over a line buffer.
  *
- * A task walks down a tile of columns, a few output rows per pass. Contiguous f32 rows are read in
- * place. Other rows, and the columns that touch a border, are converted once into a ring of lines.
- * A separable filter runs its horizontal pass on the way into the ring, and its vertical pass as a
- * direct filter of width 1. No copy of the whole image is made.
+ * A task walks down a tile of columns, a few output rows per pass. Contiguous rows of reals are
+ * read in place. Other rows, and the columns that touch a border, are converted once into a ring of
+ * lines. A separable filter runs its horizontal pass on the way into the ring, and its vertical
+ * pass as a direct filter of width 1. No copy of the whole image is made.
  */
 #ifndef CONVI_CPU_FILTER_LINE_BUFFER_H
 #define CONVI_CPU_FILTER_LINE_BUFFER_H
@@ -16,9 +16,9 @@ enum { CONVI_TILE_SEGMENTS = 3 }; /* A tile's left edge, its middle and its righ
 
 /* The byte offsets of one worker's arrays within its share of the workspace. */
 typedef struct convi_line_buffer_memory {
-    ptrdiff_t ring;   /* float [channels][ring_lines][ring_stride] */
-    ptrdiff_t loaded; /* float [line_stride]: a row before the row filter. */
-    ptrdiff_t sums;   /* float [rows][filters][sums_stride], unless `stores_directly`. */
+    ptrdiff_t ring;   /* real [channels][ring_lines][ring_stride] */
+    ptrdiff_t loaded; /* real [line_stride]: a row before the row filter. */
+    ptrdiff_t sums;   /* real [rows][filters][sums_stride], unless `stores_directly`. */
     ptrdiff_t lines;  /* pointers [segments][channels][depth] */
     ptrdiff_t ahead;  /* pointers [channels][depth] */
     ptrdiff_t size;
@@ -34,7 +34,7 @@ typedef struct convi_line_buffer_op {
     convi_row_reader reader;
     const convi_direct_kernel *kernel;
     bool separable;
-    bool compensates; /* Plain f32 sums would be too long for the error bounds. */
+    bool compensates; /* Plain sums would be too long for the error bounds. */
     /*
      * A separable window that is taller than the image reads rows several times. The ring then
      * holds every row of the image and one for a constant border, so that each is filtered once.
@@ -70,13 +70,14 @@ typedef struct convi_line_buffer_op {
      * A pass that overflows is repeated with `scaled_weights`, which are NULL if none can overflow.
      * A separable filter's row is always multiplied by `row_scale`, and its column divided by it.
      */
-    const float *scaled_weights;
-    float scale, row_scale;
+    const real *scaled_weights;
+    real scale, row_scale;
     const convi_row_kernel *row_kernel;
     convi_row_filter row_filter;
 } convi_line_buffer_op;
 CONVI_ASSERT_CONFIG_FITS(convi_line_buffer_op);
 
+#define convi_line_buffer_compute REAL_NAME(convi_line_buffer_compute)
 convi_cpu_compute convi_line_buffer_compute;
 
 #endif

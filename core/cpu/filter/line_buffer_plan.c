@@ -112,8 +112,8 @@ static void choose_bundle(convi_line_buffer_op *op)
     const convi_problem *p = &op->problem;
     op->bundle = 1;
     if (has_adjacent_channels(&p->in) || has_adjacent_channels(&p->out))
-        for (ptrdiff_t groups = 2; groups <= CONVI_LINE_FLOATS; groups++)
-            if (p->groups % groups == 0 && groups * op->pass.channels <= CONVI_LINE_FLOATS &&
+        for (ptrdiff_t groups = 2; groups <= CONVI_LINE_REALS; groups++)
+            if (p->groups % groups == 0 && groups * op->pass.channels <= CONVI_LINE_REALS &&
                 groups * op->pass.channels * p->y.taps <= MAX_BUNDLED_LINES)
                 op->bundle = groups;
     op->channels = op->bundle * op->pass.channels;
@@ -123,22 +123,22 @@ static void choose_bundle(convi_line_buffer_op *op)
 static void lay_out_memory(convi_line_buffer_op *op, ptrdiff_t tile)
 {
     /* Each segment starts on a cache line, and microkernels read to the end of a register tile. */
-    const ptrdiff_t slack = CONVI_TILE_SEGMENTS * (op->block + CONVI_LINE_FLOATS);
+    const ptrdiff_t slack = CONVI_TILE_SEGMENTS * (op->block + CONVI_LINE_REALS);
     const ptrdiff_t lines =
         convi_min(op->channels, CONVI_WORKER_BUDGET / op->depth + 1) * op->depth;
     op->tile = tile;
     op->phase_stride =
-        convi_padded_stride(tile + slack + CONVI_TILE_SEGMENTS * op->overhang, sizeof(float));
-    op->line_stride = convi_padded_stride(op->phases * op->phase_stride, sizeof(float));
-    op->sums_stride = convi_padded_stride(tile + slack, sizeof(float));
+        convi_padded_stride(tile + slack + CONVI_TILE_SEGMENTS * op->overhang, sizeof(real));
+    op->line_stride = convi_padded_stride(op->phases * op->phase_stride, sizeof(real));
+    op->sums_stride = convi_padded_stride(tile + slack, sizeof(real));
     op->ring_stride = op->separable ? op->sums_stride : op->line_stride;
 
     convi_line_buffer_memory m = {0};
     m.ring =
-        convi_reserve(&m.size, lines / op->depth * op->ring_lines, op->ring_stride, sizeof(float));
-    m.loaded = convi_reserve(&m.size, op->separable, op->line_stride, sizeof(float));
+        convi_reserve(&m.size, lines / op->depth * op->ring_lines, op->ring_stride, sizeof(real));
+    m.loaded = convi_reserve(&m.size, op->separable, op->line_stride, sizeof(real));
     m.sums = convi_reserve(&m.size, op->stores_directly ? 0 : op->kernel->rows * op->filters,
-                           op->sums_stride, sizeof(float));
+                           op->sums_stride, sizeof(real));
     m.lines = convi_reserve(&m.size, lines, CONVI_TILE_SEGMENTS, sizeof(void *));
     m.ahead = convi_reserve(&m.size, lines, 1, sizeof(void *));
     op->memory = m;
@@ -152,11 +152,11 @@ static void choose_tile(convi_line_buffer_op *op, ptrdiff_t l2_bytes)
 {
     const convi_problem *p = &op->problem;
     const ptrdiff_t unit =
-        op->kernel->columns / convi_gcd(op->kernel->columns, CONVI_LINE_FLOATS) * CONVI_LINE_FLOATS;
+        op->kernel->columns / convi_gcd(op->kernel->columns, CONVI_LINE_REALS) * CONVI_LINE_REALS;
     const double lines =
         (double)op->channels * (double)op->ring_lines * (double)(op->separable ? 1 : op->phases) +
         (op->stores_directly ? 0 : (double)(op->kernel->rows * op->filters));
-    const double cached = (double)l2_bytes / 2 / (lines * sizeof(float));
+    const double cached = (double)l2_bytes / 2 / (lines * sizeof(real));
     const ptrdiff_t min_tile = op->separable ? 4 * unit : convi_max(4 * unit, op->halo);
     const ptrdiff_t widest = convi_max((ptrdiff_t)cached, min_tile);
     const size_t limit =
@@ -176,14 +176,14 @@ static void choose_tile(convi_line_buffer_op *op, ptrdiff_t l2_bytes)
 
 /*
  * Whether the rows of a pass would overflow one set of L1. Copying them is then faster: by 40% for
- * 7x7 on rows of 5120 floats, on Zen 3.
+ * 7x7 on rows of 5120 reals, on Zen 3.
  */
 static bool rows_collide(const convi_line_buffer_op *op)
 {
-    enum { WAY_FLOATS = 4096 / sizeof(float), WAYS = 8 };
+    enum { WAY_REALS = 4096 / sizeof(real), WAYS = 8 };
     const convi_layout *in = &op->problem.in;
-    const ptrdiff_t planes = in->c_stride % WAY_FLOATS == 0 ? op->pass.channels : 1;
-    return !op->separable && in->h_stride % WAY_FLOATS == 0 && planes * op->depth > WAYS;
+    const ptrdiff_t planes = in->c_stride % WAY_REALS == 0 ? op->pass.channels : 1;
+    return !op->separable && in->h_stride % WAY_REALS == 0 && planes * op->depth > WAYS;
 }
 
 /* Chooses everything that depends on neither the threads nor the values of the weights. */
@@ -204,7 +204,8 @@ static void choose_layout(convi_line_buffer_op *op)
     op->ring_lines = op->keeps_image ? p->in.h + 1 : op->depth;
     op->block = convi_max(op->kernel->columns, separable ? op->base.kernels->row->columns : 0);
     op->reads_in_place = convi_has_float_rows(&p->in) && p->x.stride == 1 && !rows_collide(op);
-    op->stores_directly = (p->out.w_stride == 1 || p->out.w == 1) && !p->epilogue.has_residual;
+    op->stores_directly = (p->out.w_stride == 1 || p->out.w == 1) && !p->epilogue.has_residual &&
+                          convi_is_vector_type(p->out.type);
     choose_tile(op, NOMINAL_L2_BYTES);
 }
 
@@ -309,14 +310,14 @@ static void choose_tap_groups(convi_line_buffer_op *op, convi_tap_group *tap_gro
 }
 
 /* Filters that only pad a block keep weights of zero, and their outputs are discarded. */
-static void pack_weights(const convi_line_buffer_op *op, float *weights, float *bias)
+static void pack_weights(const convi_line_buffer_op *op, real *weights, real *bias)
 {
     const convi_problem *p = &op->problem;
     const ptrdiff_t group_filters = op->group_filters, block_filters = op->kernel->filters;
     for (ptrdiff_t k = 0; k < p->out.c; k++) {
         const ptrdiff_t f = k % group_filters;
         const ptrdiff_t block = k / group_filters * op->group_blocks + f / block_filters;
-        float *to = weights + block * op->block_weights + f % block_filters;
+        real *to = weights + block * op->block_weights + f % block_filters;
         bias[block * block_filters + f % block_filters] = p->epilogue.bias[k];
         for (ptrdiff_t c = 0; c < op->pass.channels; c++)
             for (ptrdiff_t y = 0; y < op->pass.kh; y++)
@@ -326,7 +327,7 @@ static void pack_weights(const convi_line_buffer_op *op, float *weights, float *
     }
 }
 
-static void scale_weights(convi_line_buffer_op *op, ptrdiff_t count, float *scaled)
+static void scale_weights(convi_line_buffer_op *op, ptrdiff_t count, real *scaled)
 {
     op->scale = convi_filter_scale(&op->problem);
     op->scaled_weights = op->scale < 1 ? scaled : NULL;
@@ -352,9 +353,9 @@ static bool should_stream(const convi_line_buffer_op *op)
 {
     const convi_layout *out = &op->problem.out;
     const bool stalls = !op->separable && block_rows_alias(op);
-    return convi_should_stream(out) && op->kernel->columns % CONVI_LINE_FLOATS == 0 &&
-           out->h_stride % CONVI_LINE_FLOATS == 0 &&
-           (op->filters == 1 || out->c_stride % CONVI_LINE_FLOATS == 0) && !stalls;
+    return convi_should_stream(out) && op->kernel->columns % CONVI_LINE_REALS == 0 &&
+           out->h_stride % CONVI_LINE_REALS == 0 &&
+           (op->filters == 1 || out->c_stride % CONVI_LINE_REALS == 0) && !stalls;
 }
 
 /* Saturation costs as much as two taps, so it is enabled only where results can be huge. */
@@ -363,8 +364,8 @@ static void set_up_stores(convi_line_buffer_op *op)
     const convi_problem *p = &op->problem;
     convi_direct_pass *pass = &op->pass;
     if (!op->stores_directly) {
-        pass->type = CONV_F32;
-        op->out_filter_bytes = op->sums_stride * (ptrdiff_t)sizeof(float);
+        pass->type = REAL_TYPE;
+        op->out_filter_bytes = op->sums_stride * (ptrdiff_t)sizeof(real);
         op->out_row_bytes = op->filters * op->out_filter_bytes;
         return;
     }
@@ -383,7 +384,7 @@ static void set_up_stores(convi_line_buffer_op *op)
         (op->separable ? convi_l1_norm(p->row, p->x.taps) : 1);
     const double max_sample = convi_largest_magnitude(p->in.type) + fabs(p->border_value);
     const double max_sum = gain * max_sample + convi_l1_norm(p->epilogue.bias, p->out.c);
-    pass->saturates = !(convi_activate(pass->activation, (float)fmin(max_sum, FLT_MAX)) < 0x1p30);
+    pass->saturates = !(convi_activate(pass->activation, (real)fmin(max_sum, REAL_MAX)) < 0x1p30);
 }
 
 /* Prefetching pays for an input that is not in the cache, and whose rows are read densely. */
@@ -408,8 +409,8 @@ static conv_status finish(void *self, const convi_problem *given)
     op->group_blocks = convi_div_up(op->group_filters, op->kernel->filters);
     op->block_weights = op->pass.channels * op->pass.kh * op->pass.kw * op->kernel->filters;
     const ptrdiff_t blocks = p->groups * op->group_blocks;
-    float *weights = convi_zone_allocate_zeroed(
-        zone, blocks, (2 * op->block_weights + op->kernel->filters) * sizeof(float));
+    real *weights = convi_zone_allocate_zeroed(
+        zone, blocks, (2 * op->block_weights + op->kernel->filters) * sizeof(real));
     ptrdiff_t *taps = convi_zone_allocate(zone, op->pass.kw, sizeof *taps);
     convi_tap_group *tap_groups =
         convi_zone_allocate(zone, op->separable ? p->x.taps : 0, sizeof *tap_groups);
@@ -418,13 +419,13 @@ static conv_status finish(void *self, const convi_problem *given)
 
     op->pass.weights = weights;
     op->pass.taps = taps;
-    float *bias = weights + blocks * op->block_weights;
+    real *bias = weights + blocks * op->block_weights;
     op->pass.bias = convi_l1_norm(p->epilogue.bias, p->out.c) > 0 ? bias : NULL;
     op->row_scale = op->separable ? convi_overflow_scale(p, p->row, p->x.taps) : 1;
     pack_weights(op, weights, bias);
     scale_weights(op, blocks * op->block_weights, bias + blocks * op->kernel->filters);
     for (ptrdiff_t kx = 0; kx < op->pass.kw; kx++)
-        taps[kx] = tap_offset(op, kx) * (ptrdiff_t)sizeof(float);
+        taps[kx] = tap_offset(op, kx) * (ptrdiff_t)sizeof(real);
     if (op->separable)
         choose_tap_groups(op, tap_groups);
     set_up_stores(op);
@@ -440,12 +441,12 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *pr
     if (taps > MAX_TAPS)
         return convi_decline("it adds at most 16384 taps in a row");
     const char *too_large = "the rows that it keeps would not fit its workspace";
-    if ((double)convi_window_span(&problem->x) * sizeof(float) > CONVI_WORKER_BUDGET)
+    if ((double)convi_window_span(&problem->x) * sizeof(real) > CONVI_WORKER_BUDGET)
         return convi_decline(too_large);
     *op = (convi_line_buffer_op){
         .base = convi_cpu_op_of(ctx, sizeof *op, convi_line_buffer_compute, finish),
         .problem = *problem,
-        .reader = convi_input_reader(ctx->kernels, problem),
+        .reader = convi_input_reader(convi_real_kernels(ctx->kernels), problem),
         .separable = separable,
         .pass.activation = convi_no_activation(),
         .compensates = separable ? !convi_separable_sums_suffice(problem)
@@ -472,7 +473,8 @@ static convi_estimate configure_separable(const conv_context *ctx, const convi_p
     return configure(ctx, p, true, config);
 }
 
-const convi_algorithm convi_cpu_direct = {"direct", CONVI_TYPES_WITHIN_F32, configure_direct,
-                                          convi_cpu_prepare};
-const convi_algorithm convi_cpu_separable = {"separable", CONVI_TYPES_WITHIN_F32,
-                                             configure_separable, convi_cpu_prepare};
+const convi_algorithm REAL_NAME(convi_cpu_direct) = {
+    "direct", CONVI_REAL_TYPES, configure_direct, convi_cpu_prepare, .f64 = &convi_cpu_direct_f64};
+const convi_algorithm REAL_NAME(convi_cpu_separable) = {"separable", CONVI_REAL_TYPES,
+                                                        configure_separable, convi_cpu_prepare,
+                                                        .f64 = &convi_cpu_separable_f64};

@@ -15,8 +15,8 @@ typedef struct segment {
     bool in_place;
     /* The input pixels, and the samples to skip in the first. */
     ptrdiff_t first_pixel, pixels, skip;
-    float *ring;         /* Its columns of the ring. */
-    const float **lines; /* [channels][depth], in the order of the current pass. */
+    real *ring;         /* Its columns of the ring. */
+    const real **lines; /* [channels][depth], in the order of the current pass. */
 } segment;
 
 typedef struct task {
@@ -68,12 +68,12 @@ static void add_segment(task *t, ptrdiff_t x, ptrdiff_t end, bool in_place)
                       .first_pixel = x / pixel * op->problem.x.stride - op->problem.x.pad,
                       .pixels = convi_div_up(end + op->halo, pixel) - x / pixel,
                       .skip = x % pixel,
-                      .ring = (float *)(t->memory + op->memory.ring),
-                      .lines = (const float **)(t->memory + op->memory.lines)};
+                      .ring = (real *)(t->memory + op->memory.ring),
+                      .lines = (const real **)(t->memory + op->memory.lines)};
     if (t->segment_count > 1) {
         const segment *last = next - 1;
         const ptrdiff_t used = last->width + op->block + (op->separable ? 0 : op->overhang);
-        next->ring = last->ring + convi_round_up(used, CONVI_LINE_FLOATS);
+        next->ring = last->ring + convi_round_up(used, CONVI_LINE_REALS);
         next->lines = last->lines + op->channels * op->depth;
     }
 }
@@ -87,9 +87,9 @@ static void split_tile(task *t, ptrdiff_t x, ptrdiff_t end)
     ptrdiff_t first = x, last = end;
 
     if (op->reads_in_place && pad > x)
-        first += convi_round_up(pad - x, op->separable ? CONVI_LINE_FLOATS : columns);
+        first += convi_round_up(pad - x, op->separable ? CONVI_LINE_REALS : columns);
     if (op->pass.stream && first < end)
-        first += -(uintptr_t)output_at(t, first) % CONVI_CACHE_LINE / sizeof(float);
+        first += -(uintptr_t)output_at(t, first) % CONVI_CACHE_LINE / sizeof(real);
     if (op->reads_in_place) {
         /* Microkernels read whole register tiles, which must end within the input's row. */
         const ptrdiff_t block = op->separable ? op->base.kernels->row->columns : columns;
@@ -107,13 +107,13 @@ static void split_tile(task *t, ptrdiff_t x, ptrdiff_t end)
     add_segment(t, last, end, false);
 }
 
-/* Returns a segment's part of an input row as floats: in place, or converted into `buffer`. */
-static inline const float *load_line(const convi_line_buffer_op *op, const segment *seg,
-                                     const char *row, float *buffer)
+/* Returns a segment's part of an input row as reals: in place, or converted into `buffer`. */
+static inline const real *load_line(const convi_line_buffer_op *op, const segment *seg,
+                                    const char *row, real *buffer)
 {
     const convi_axis *x = &op->problem.x;
     if (seg->in_place && row)
-        return (const float *)row + seg->first_pixel * op->reader.pixel + seg->skip;
+        return (const real *)row + seg->first_pixel * op->reader.pixel + seg->skip;
     convi_read_row(&op->reader, row, seg->first_pixel, x->stride, seg->pixels, buffer);
     for (ptrdiff_t phase = 1; __builtin_expect(phase < op->phases, 0); phase++)
         convi_read_row(&op->reader, row, seg->first_pixel + phase * x->dilation, x->stride,
@@ -122,11 +122,11 @@ static inline const float *load_line(const convi_line_buffer_op *op, const segme
 }
 
 /* The horizontal pass. It prefetches the `next` row, so the vertical pass waits only to store. */
-static __attribute__((noinline)) const float *
-filter_line(const task *t, const segment *seg, const char *row, const char *next, float *slot)
+static __attribute__((noinline)) const real *
+filter_line(const task *t, const segment *seg, const char *row, const char *next, real *slot)
 {
     const convi_line_buffer_op *op = t->op;
-    const float *line = load_line(op, seg, row, (float *)(t->memory + op->memory.loaded));
+    const real *line = load_line(op, seg, row, (real *)(t->memory + op->memory.loaded));
     const convi_prefetch ahead = {.rows = &next,
                                   .count = next != NULL,
                                   .start = seg->x * op->prefetch_column_bytes,
@@ -184,7 +184,7 @@ static void advance(task *t, ptrdiff_t new_lines)
     const convi_line_buffer_op *op = t->op;
     const ptrdiff_t kept = op->depth - new_lines;
     for (int i = 0; i < t->segment_count; i++) {
-        const float **lines = t->segments[i].lines;
+        const real **lines = t->segments[i].lines;
         for (ptrdiff_t at = 0; at < op->channels * op->depth - new_lines; at++)
             lines[at] = lines[at + new_lines];
     }
@@ -231,7 +231,7 @@ static void write_sums(const task *t, const segment *seg)
     const convi_line_buffer_op *op = t->op;
     for (ptrdiff_t r = 0; r < convi_min(op->kernel->rows, t->end_row - t->row); r++) {
         const convi_row_sums row = {
-            .sums = (float *)(t->memory + op->memory.sums) + r * op->filters * op->sums_stride,
+            .sums = (real *)(t->memory + op->memory.sums) + r * op->filters * op->sums_stride,
             .stride = op->sums_stride,
             .n = t->n,
             .c = t->filter,

@@ -47,7 +47,7 @@ typedef struct missing_op {
     ptrdiff_t groups, tiles_deep, tiles_down, tiles_across, tile_count;
     ptrdiff_t worker_bytes;
     int workers, row_workers;
-    float offset;        /* As in convi_missing_row. */
+    real offset;         /* As in convi_missing_row. */
     bool rescales_edges; /* An average by alpha counts its padding, and corrects that. */
     bool streams;        /* The output is written with non-temporal stores. */
 } missing_op;
@@ -65,7 +65,7 @@ typedef struct tile {
     ptrdiff_t slice_offset;
     bool is_constant, is_absent;
     uintptr_t next_input; /* Where the worker's next tile is likely to begin reading. */
-    float *split, *filtered;
+    real *split, *filtered;
     atomic_bool *needs_weights;
     atomic_bool *has_transparent; /* Among its inputs, and later among its outputs. */
 } tile;
@@ -77,7 +77,7 @@ static void set_flag(atomic_bool *flag, bool condition)
 }
 
 /* A row of whole pixels if the layout is interleaved, and else of channel `c`. */
-static convi_missing_row row_of(const convi_layout *l, float *values, ptrdiff_t c, ptrdiff_t y,
+static convi_missing_row row_of(const convi_layout *l, real *values, ptrdiff_t c, ptrdiff_t y,
                                 ptrdiff_t pixels)
 {
     values += c * l->c_stride + y * l->h_stride;
@@ -99,7 +99,8 @@ static void clear_absent(const convi_missing_rule *rule, const convi_missing_row
 static bool has_packed_rows(const convi_missing_job *job)
 {
     const ptrdiff_t pixel = job->split.w_stride;
-    return job->in.w_stride == pixel && (pixel > 1 || job->rule.method != CONVI_MISSING_ALPHA);
+    return job->in.w_stride == pixel && convi_is_vector_type(job->in.type) &&
+           (pixel > 1 || job->rule.method != CONVI_MISSING_ALPHA);
 }
 
 /* Stages what split() cannot read in place of the `binned_rows` input rows from `y` on. */
@@ -121,10 +122,10 @@ static convi_sample_row load_rows(const tile *t, ptrdiff_t c, ptrdiff_t y, ptrdi
     ptrdiff_t end = convi_clamp(in->w - x, 0, pixels) & -CONVI_MISSING_ROW_PIXELS;
     if (!from || begin >= end || !has_packed_rows(job))
         begin = end = 0;
-    float *staged = row->values + (rows > 1 ? row->count : 0);
+    real *staged = row->values + (rows > 1 ? row->count : 0);
     for (ptrdiff_t r = 0; r < rows; r++) {
         const char *line = from ? from + r * stride_bytes : NULL;
-        float *to = staged + r * row->count;
+        real *to = staged + r * row->count;
         if (begin > 0)
             convi_read_row(&t->self->reader, line, x, 1, begin, to);
         if (end < pixels)
@@ -162,8 +163,8 @@ static void split_row(const tile *t, ptrdiff_t index)
         const convi_sample_row input =
             c < planes - 1 ? load_rows(t, c, y, x, &row) : (convi_sample_row){0};
         set_flag(has_alpha ? t->has_transparent : t->needs_weights,
-                 t->self->ctx->kernels->missing->split(&job->rule, &row,
-                                                       c < planes - 1 ? &input : &last_input));
+                 convi_real_kernels(t->self->ctx->kernels)
+                     ->missing->split(&job->rule, &row, c < planes - 1 ? &input : &last_input));
         clear_absent(&job->rule, &row, 0, begin);
         clear_absent(&job->rule, &row, end, l->w);
     }
@@ -178,13 +179,14 @@ static void find_transparent_outputs(const tile *t, ptrdiff_t y)
                                          convi_min(l->w, self->job.out.w - t->x));
     set_flag(t->needs_weights,
              !*t->needs_weights &&
-                 self->ctx->kernels->missing->has_transparent(
-                     &self->job.rule, &row, self->job.rule.min_weight * self->filters->sum));
+                 convi_real_kernels(self->ctx->kernels)
+                     ->missing->has_transparent(&self->job.rule, &row,
+                                                self->job.rule.min_weight * self->filters->sum));
 }
 
 /* The anchors of a row of outputs. With a stride they are packed into `spare`. */
-static const float *find_anchors(const tile *t, ptrdiff_t c, ptrdiff_t y, ptrdiff_t first,
-                                 ptrdiff_t pixels, float *spare)
+static const real *find_anchors(const tile *t, ptrdiff_t c, ptrdiff_t y, ptrdiff_t first,
+                                ptrdiff_t pixels, real *spare)
 {
     const convi_missing_job *job = &t->self->job;
     const ptrdiff_t stride = job->x.axis.stride, pixel = job->split.w_stride;
@@ -194,12 +196,12 @@ static const float *find_anchors(const tile *t, ptrdiff_t c, ptrdiff_t y, ptrdif
     const convi_missing_row row =
         row_of(&job->split, t->split, c, y * job->y.axis.stride + job->missing.anchor_y, 0);
     const bool has_weights = job->rule.method == CONVI_MISSING_MEAN && t->self->offset == 0;
-    const float *anchors =
+    const real *anchors =
         (has_weights ? row.weights : row.values) + (first * stride + job->missing.anchor_x) * pixel;
     if (stride == 1)
         return anchors;
-    const convi_row_reader reader = {t->self->ctx->kernels->line, CONV_F32, job->split.w, pixel,
-                                     pixel};
+    const convi_row_reader reader = {convi_real_kernels(t->self->ctx->kernels)->line, REAL_TYPE,
+                                     job->split.w, pixel, pixel};
     convi_read_row(&reader, (const char *)anchors, 0, stride, pixels, spare);
     return spare;
 }
@@ -208,9 +210,9 @@ static const float *find_anchors(const tile *t, ptrdiff_t c, ptrdiff_t y, ptrdif
 static bool rescale(const tile *t, const convi_missing_row *row, ptrdiff_t y, ptrdiff_t x)
 {
     const convi_missing_job *job = &t->self->job;
-    const float taps = (float)job->y.axis.taps * (float)job->x.axis.taps;
-    const float count =
-        (float)convi_pool_count(&job->y, t->y + y) * (float)convi_pool_count(&job->x, t->x + x);
+    const real taps = (real)job->y.axis.taps * (real)job->x.axis.taps;
+    const real count =
+        (real)convi_pool_count(&job->y, t->y + y) * (real)convi_pool_count(&job->x, t->x + x);
     for (ptrdiff_t c = 0; count < taps && c < row->pixel; c++)
         row->values[x * row->pixel + c] *= taps / count;
     return count < taps;
@@ -218,10 +220,10 @@ static bool rescale(const tile *t, const convi_missing_row *row, ptrdiff_t y, pt
 
 /* Merges and stores `pixels` outputs of a row, from column `x` of the tile on. */
 static void merge_pixels(const tile *t, ptrdiff_t c, ptrdiff_t y, ptrdiff_t x, ptrdiff_t pixels,
-                         const float *anchors)
+                         const real *anchors)
 {
     const convi_missing_job *job = &t->self->job;
-    const convi_kernels *kernels = t->self->ctx->kernels;
+    const convi_kernels *kernels = convi_real_kernels(t->self->ctx->kernels);
     const convi_layout *out = &job->out;
     const ptrdiff_t pixel = job->filtered.w_stride;
     convi_missing_row row = row_of(&job->filtered, t->filtered + x * pixel, c, y, pixels);
@@ -235,7 +237,9 @@ static void merge_pixels(const tile *t, ptrdiff_t c, ptrdiff_t y, ptrdiff_t x, p
         right--;
     char *to = convi_pointer(t->operands->out) + convi_slice_offset(out, t->z) +
                convi_byte_offset(out, t->n, t->c + c, t->y + y, t->x + x);
-    const ptrdiff_t end = out->w_stride == pixel ? row.count & -CONVI_MISSING_ROW_PIXELS : 0;
+    const ptrdiff_t end = out->w_stride == pixel && convi_is_vector_type(out->type)
+                              ? row.count & -CONVI_MISSING_ROW_PIXELS
+                              : 0;
     const bool streams = t->self->streams && (uintptr_t)to % CONVI_CACHE_LINE == 0;
     /* Non-temporal stores need no prefetch, so the next tile's input gets it. */
     const uintptr_t prefetched = streams
@@ -259,7 +263,7 @@ static void merge_row(const tile *t, ptrdiff_t y)
     const ptrdiff_t chunk = has_anchors && job->x.axis.stride > 1
                                 ? MAX_INTERLEAVED / l->w_stride * CONVI_MISSING_ROW_PIXELS
                                 : pixels;
-    float spare[CHUNK];
+    real spare[CHUNK];
     for (ptrdiff_t c = 0; c < rows; c++)
         for (ptrdiff_t x = 0; x < pixels; x += chunk) {
             const ptrdiff_t count = convi_min(chunk, pixels - x);
@@ -345,8 +349,8 @@ static void run_tile(const void *argument, ptrdiff_t index, int worker)
     t.next_input = (uintptr_t)convi_pointer(run->operands->in) +
                    convi_byte_offset(&job->in, next.n, next.c, next.y * job->y.axis.stride,
                                      next.x * job->x.axis.stride);
-    t.split = (float *)split;
-    t.filtered = (float *)filtered;
+    t.split = (real *)split;
+    t.filtered = (real *)filtered;
     t.needs_weights = &needs_weights;
     t.has_transparent = &has_transparent;
 
@@ -395,7 +399,7 @@ static ptrdiff_t choose_side(const convi_axis *a, ptrdiff_t outputs, ptrdiff_t i
     return convi_div_up(outputs, convi_max((outputs + wanted / 2) / wanted, 1));
 }
 
-/* For floats it is a power of two, so that no mean of finite samples can round to infinity. */
+/* For reals it is a power of two, so that no mean of finite samples can round to infinity. */
 static ptrdiff_t choose_binned_rows(const convi_problem *p)
 {
     const bool is_inside = p->y.pad == 0 && (p->out.h - 1) * p->y.stride + p->y.taps <= p->in.h;
@@ -414,9 +418,9 @@ static convi_missing_tile choose_tile(const conv_context *ctx, const convi_probl
     const bool alike = p->kind == CONVI_POOLING || convi_channels_alike(p);
     const bool has_alpha = p->missing.method == CONVI_MISSING_ALPHA;
     convi_missing_tile t = {.images = 1, .binned_rows = choose_binned_rows(p)};
-    t.is_interleaved =
-        alike && convi_is_interleaved(&p->in) && convi_is_interleaved(&p->out) &&
-        (has_alpha ? ctx->kernels->lanes % p->in.c == 0 : p->in.c <= MAX_INTERLEAVED);
+    t.is_interleaved = alike && convi_is_interleaved(&p->in) && convi_is_interleaved(&p->out) &&
+                       (has_alpha ? convi_real_kernels(ctx->kernels)->lanes % p->in.c == 0
+                                  : p->in.c <= MAX_INTERLEAVED);
     t.channels = alike && !has_alpha && !t.is_interleaved ? 1 : p->in.c;
 
     t.columns = choose_side(&p->x, p->out.w, convi_div_up(ROW_SAMPLES, t.channels), SIDE_TO_HALO);
@@ -435,7 +439,7 @@ static convi_missing_tile choose_tile(const conv_context *ctx, const convi_probl
 static void avoid_weights(missing_op *self)
 {
     const convi_missing_job *job = &self->job;
-    const float taps = (float)job->y.axis.taps * (float)job->x.axis.taps;
+    const real taps = (real)job->y.axis.taps * (real)job->x.axis.taps;
     self->rescales_edges = job->rule.method == CONVI_MISSING_ALPHA && job->split.w_stride > 1;
     if (job->rule.method != CONVI_MISSING_MEAN || job->in.type != CONV_U8 ||
         !convi_is_integer(job->out.type) || taps > MAX_OFFSET_TAPS)
@@ -453,7 +457,7 @@ static conv_status prepare(missing_op *self, const convi_problem *p, const char 
     conv_status status = convi_missing_lower(p, choose_tile(ctx, p), &self->job, &ordinary);
     if (status != CONV_OK)
         return status;
-    self->reader = convi_input_reader(ctx->kernels, p);
+    self->reader = convi_input_reader(convi_real_kernels(ctx->kernels), p);
     self->reader.pixel = job->split.w_stride;
     self->groups = p->groups;
     self->tiles_down = convi_div_up(p->out.h, job->filtered.h);
@@ -477,7 +481,7 @@ static conv_status prepare(missing_op *self, const convi_problem *p, const char 
         bytes + convi_round_up((ptrdiff_t)self->ordinary->workspace_bytes, CONVI_ALIGNMENT);
     /* Kernels prefetch some rows past their input, which must not reach the next thread's tile. */
     const ptrdiff_t gap =
-        convi_min(job->split.h_stride, MAX_GAP_ROW) * GAP_ROWS * (ptrdiff_t)sizeof(float);
+        convi_min(job->split.h_stride, MAX_GAP_ROW) * GAP_ROWS * (ptrdiff_t)sizeof(real);
     if (ctx->threads > 1 && (size_t)(self->worker_bytes + gap) < p->workspace_limit / 2)
         self->worker_bytes += gap;
     self->row_workers = convi_workers_for(&self->tile_ctx, moving / 4, 0, 0);
@@ -486,7 +490,7 @@ static conv_status prepare(missing_op *self, const convi_problem *p, const char 
                                                           p->workspace_limit - CONVI_ALIGNMENT)
                                       : 1;
     self->op.workspace_bytes = (size_t)self->workers * (size_t)self->worker_bytes + CONVI_ALIGNMENT;
-    self->streams = p->out.type == CONV_F32 &&
+    self->streams = p->out.type == REAL_TYPE &&
                     convi_packed_bytes(&p->out) >= convi_cpu_tuning()->min_streamed_bytes;
     self->op.algorithm = self->ordinary->algorithm;
     self->filters = convi_missing_filters(ctx, p);
@@ -497,8 +501,8 @@ static conv_status prepare(missing_op *self, const convi_problem *p, const char 
     return CONV_OK;
 }
 
-conv_status convi_cpu_missing(const conv_context *ctx, const convi_problem *problem,
-                              const char *algorithm, convi_op **op)
+conv_status REAL_NAME(convi_cpu_missing)(const conv_context *ctx, const convi_problem *problem,
+                                         const char *algorithm, convi_op **op)
 {
     missing_op *self = convi_allocate(ctx, 1, sizeof *self);
     if (!self)

@@ -17,14 +17,14 @@ enum {
     TILE_SAMPLES = 768, /* On Zen 3, 31x31 on 4K frames is a tenth faster than with 512. */
     MIN_SLICED = 32,    /* Pixels of at least this many channels are sliced. */
     MAX_SLICE = 64,
-    THIN_SLICE = CONVI_LINE_FLOATS,
+    THIN_SLICE = CONVI_LINE_REALS,
     /* Above this area, slices are thin and start at fewer channels, to save memory. */
     LARGE_WINDOW = 10000,
     WINDOWS_PER_TILE = 4, /* At least, since neighbouring tiles both read the halo between them. */
     SPARE_VECTORS = 4     /* The microkernels may run this far past the end of a line. */
 };
 
-/* The byte offsets of one worker's arrays of floats within its share of the workspace. */
+/* The byte offsets of one worker's arrays of reals within its share of the workspace. */
 typedef struct worker_memory {
     ptrdiff_t loaded;  /* [rows_at_once][in_stride] */
     ptrdiff_t columns; /* A vector for each sample of whole blocks. */
@@ -38,7 +38,7 @@ typedef struct blocks_op {
     const convi_pool_kernels *common; /* Those that serve any reducer. */
     convi_row_reader reader;
     ptrdiff_t lanes, rows_at_once;
-    ptrdiff_t pixel, planes; /* Floats per pixel of a line, and the number of channel slices. */
+    ptrdiff_t pixel, planes; /* Reals per pixel of a line, and the number of channel slices. */
     /* Output rows `phases` apart read one grid of dilated rows, and start `row_stride` apart. */
     ptrdiff_t phases, row_stride;
     ptrdiff_t tile, tiles;
@@ -63,24 +63,24 @@ typedef struct task {
     ptrdiff_t phase, x, count; /* Output columns. */
     ptrdiff_t channels;
     ptrdiff_t floats; /* The length of a line, rounded up to whole vectors. */
-    float scale;
+    real scale;
 } task;
 
-static float *array_at(const task *t, ptrdiff_t offset_bytes)
+static real *array_at(const task *t, ptrdiff_t offset_bytes)
 {
-    return (float *)(t->memory + offset_bytes);
+    return (real *)(t->memory + offset_bytes);
 }
 
-static float *line_at(const task *t, ptrdiff_t line)
+static real *line_at(const task *t, ptrdiff_t line)
 {
     return array_at(t, t->op->memory.ring) + line % t->op->depth * t->op->line_stride;
 }
 
 /* Transposes samples `begin` to `end` of the input rows from `y` on, converted and padded. */
-static void load_columns(const task *t, ptrdiff_t y, ptrdiff_t begin, ptrdiff_t end, float *columns)
+static void load_columns(const task *t, ptrdiff_t y, ptrdiff_t begin, ptrdiff_t end, real *columns)
 {
     const blocks_op *op = t->op;
-    float *loaded = array_at(t, op->memory.loaded);
+    real *loaded = array_at(t, op->memory.loaded);
     if (begin == end)
         return;
     for (ptrdiff_t i = 0; i < op->lanes; i++, y += op->pool.y.axis.dilation) {
@@ -93,7 +93,7 @@ static void load_columns(const task *t, ptrdiff_t y, ptrdiff_t begin, ptrdiff_t 
 }
 
 /* As load_columns(), but transposes straight from the input where it needs no conversion. */
-static void read_columns(const task *t, ptrdiff_t y, ptrdiff_t begin, ptrdiff_t end, float *columns)
+static void read_columns(const task *t, ptrdiff_t y, ptrdiff_t begin, ptrdiff_t end, real *columns)
 {
     const blocks_op *op = t->op;
     const ptrdiff_t lanes = op->lanes, dilation = op->pool.y.axis.dilation;
@@ -105,7 +105,7 @@ static void read_columns(const task *t, ptrdiff_t y, ptrdiff_t begin, ptrdiff_t 
     }
     const ptrdiff_t line_stride = lanes > 1 ? dilation * op->pool.in.h_stride : 0;
     load_columns(t, y, begin, first, columns);
-    op->common->transpose_in((const float *)t->in + y * op->pool.in.h_stride + first, line_stride,
+    op->common->transpose_in((const real *)t->in + y * op->pool.in.h_stride + first, line_stride,
                              count, columns + (first - begin) * lanes);
     load_columns(t, y, first + count, end, columns + (first + count - begin) * lanes);
 }
@@ -126,10 +126,10 @@ static convi_prefetch rows_to_prefetch(const task *t, ptrdiff_t y, ptrdiff_t beg
 }
 
 /*
- * Pools along `columns`, whose items are `size` floats. The last blocks are cleared past the
+ * Pools along `columns`, whose items are `size` reals. The last blocks are cleared past the
  * inputs, or their stale sums would grow from row to row and overflow.
  */
-static void pool_columns(const task *t, float *columns, ptrdiff_t size, const convi_prefetch *ahead)
+static void pool_columns(const task *t, real *columns, ptrdiff_t size, const convi_prefetch *ahead)
 {
     const convi_pool_op *p = &t->op->pool;
     const convi_axis *x = &p->x.axis;
@@ -137,8 +137,8 @@ static void pool_columns(const task *t, float *columns, ptrdiff_t size, const co
     const ptrdiff_t floats = convi_input_span(x, t->count) * size;
     if (p->base.overflow_scale != 1)
         memset(columns + floats, 0,
-               ((blocks + 1) * x->taps * x->dilation * size - floats) * sizeof(float));
-    const float scale = t->scale;
+               ((blocks + 1) * x->taps * x->dilation * size - floats) * sizeof(real));
+    const real scale = t->scale;
     for (ptrdiff_t i = 0; scale != 1 && i < floats; i++)
         columns[i] *= scale;
     p->kernels->van_herk(columns, x->dilation * size, x->taps, blocks, ahead);
@@ -152,13 +152,13 @@ static void pool_along_rows(const task *t, ptrdiff_t line)
     const blocks_op *op = t->op;
     const convi_axis *y = &op->pool.y.axis, *x = &op->pool.x.axis;
     const ptrdiff_t begin = (t->x * x->stride - x->pad) * op->pixel, item = op->pixel * op->lanes;
-    float *columns = array_at(t, op->memory.columns);
+    real *columns = array_at(t, op->memory.columns);
 
     const ptrdiff_t top = t->phase * y->stride - y->pad + line * y->dilation;
     read_columns(t, top, begin,
                  begin + convi_round_up(convi_input_span(x, t->count) * op->pixel, op->lanes),
                  columns);
-    const char *rows[CONVI_LINE_FLOATS]; /* One for each lane of the widest vector. */
+    const char *rows[CONVI_LINE_REALS]; /* One for each lane of the widest vector. */
     const convi_prefetch ahead = rows_to_prefetch(t, top + op->lanes * y->dilation, begin, rows);
     pool_columns(t, columns, item, &ahead);
     op->common->transpose_out(columns, t->floats, line_at(t, line), op->line_stride);
@@ -173,11 +173,11 @@ static void pool_along_sliced_row(const task *t, ptrdiff_t line)
     const convi_axis *y = &op->pool.y.axis, *x = &op->pool.x.axis;
     const ptrdiff_t row = t->phase * y->stride - y->pad + line * y->dilation;
     const ptrdiff_t left = t->x * x->stride - x->pad, pixels = convi_input_span(x, t->count);
-    float *columns = array_at(t, op->memory.columns);
+    real *columns = array_at(t, op->memory.columns);
 
     for (ptrdiff_t i = 0; i < pixels; i++) {
         const bool inside = row >= 0 && row < in->h && left + i >= 0 && left + i < in->w;
-        float *to = columns + i * op->pixel;
+        real *to = columns + i * op->pixel;
         if (!inside || t->channels < op->pixel)
             memcpy(to, array_at(t, op->memory.identity), op->pixel * sizeof *to);
         if (inside)
@@ -195,10 +195,10 @@ static void write_row(const task *t, ptrdiff_t row, convi_pool_join join)
     const ptrdiff_t y = t->phase + row * op->phases;
     char *to = t->out + convi_byte_offset(out, 0, 0, y, t->x);
     join.counts = array_at(t, op->memory.counts);
-    join.rows = (float)convi_pool_count(&op->pool.y, y) * t->scale;
+    join.rows = (real)convi_pool_count(&op->pool.y, y) * t->scale;
     join.carried = array_at(t, op->memory.carried);
     join.count = t->count * op->pixel;
-    join.out = op->stores_directly ? (float *)to : array_at(t, op->memory.result);
+    join.out = op->stores_directly ? (real *)to : array_at(t, op->memory.result);
     join.prefetch_bytes = op->stores_directly ? convi_byte_offset(out, 0, 0, op->phases, 0) : 0;
     join.stream = op->pool.base.streams;
     op->pool.kernels->join(&join);
@@ -227,10 +227,10 @@ static void pool_band(const task *t, ptrdiff_t row, ptrdiff_t end_row)
 {
     const blocks_op *op = t->op;
     const ptrdiff_t taps = op->pool.y.axis.taps, first = row * op->row_stride;
-    const float *identity = array_at(t, op->memory.identity);
-    float *prefix_line = array_at(t, op->memory.prefixes[0]),
-          *spare = array_at(t, op->memory.prefixes[1]);
-    float *carried = array_at(t, op->memory.carried);
+    const real *identity = array_at(t, op->memory.identity);
+    real *prefix_line = array_at(t, op->memory.prefixes[0]),
+         *spare = array_at(t, op->memory.prefixes[1]);
+    real *carried = array_at(t, op->memory.carried);
 
     ptrdiff_t filled = first - first % op->rows_at_once, block_end = (first / taps + 1) * taps - 1;
     for (ptrdiff_t line = first; row < end_row; line++) {
@@ -240,7 +240,7 @@ static void pool_band(const task *t, ptrdiff_t row, ptrdiff_t end_row)
         }
         const ptrdiff_t top = row * op->row_stride;
         const bool straddles = top <= block_end - taps;
-        const float *prefix = straddles && line > block_end - taps + 1 ? prefix_line : identity;
+        const real *prefix = straddles && line > block_end - taps + 1 ? prefix_line : identity;
         if (op->compensates && prefix == identity)
             memset(carried, 0, op->line_stride * sizeof *carried);
         else if (op->compensates && line % CONVI_COMPENSATED_RUN == 0)
@@ -258,7 +258,7 @@ static void pool_band(const task *t, ptrdiff_t row, ptrdiff_t end_row)
             memcpy(spare, line_at(t, line), t->floats * sizeof *spare);
             op->pool.kernels->scan(prefix, spare, t->floats, 1, 0);
         }
-        float *const written = spare;
+        real *const written = spare;
         spare = prefix_line;
         prefix_line = written;
     }
@@ -285,7 +285,7 @@ static void run_task(const void *self, convi_cpu_task given)
     for (ptrdiff_t i = 0; i < t.floats; i++)
         array_at(&t, op->memory.identity)[i] = op->reader.border_value;
     for (ptrdiff_t x = 0; x < t.count; x++) {
-        const float count = (float)convi_pool_count(&op->pool.x, t.x + x);
+        const real count = (real)convi_pool_count(&op->pool.x, t.x + x);
         for (ptrdiff_t i = 0; i < op->pixel; i++)
             array_at(&t, op->memory.counts)[x * op->pixel + i] = count;
     }
@@ -300,16 +300,16 @@ static void lay_out(blocks_op *op)
     worker_memory *m = &op->memory;
     const ptrdiff_t spare = SPARE_VECTORS * op->lanes, rows = op->rows_at_once;
     op->in_stride =
-        convi_padded_stride(convi_input_span(x, op->tile) * op->pixel + spare, sizeof(float));
-    op->line_stride = convi_padded_stride(op->tile * op->pixel + spare, sizeof(float));
+        convi_padded_stride(convi_input_span(x, op->tile) * op->pixel + spare, sizeof(real));
+    op->line_stride = convi_padded_stride(op->tile * op->pixel + spare, sizeof(real));
     op->depth = convi_round_up(op->pool.y.axis.taps - 1, rows) + rows;
-    m->loaded = convi_reserve(&m->size, op->sliced ? 0 : rows, op->in_stride, sizeof(float));
-    m->columns = convi_reserve(&m->size, rows, pixels * op->pixel + op->lanes, sizeof(float));
-    m->ring = convi_reserve(&m->size, op->depth, op->line_stride, sizeof(float));
+    m->loaded = convi_reserve(&m->size, op->sliced ? 0 : rows, op->in_stride, sizeof(real));
+    m->columns = convi_reserve(&m->size, rows, pixels * op->pixel + op->lanes, sizeof(real));
+    m->ring = convi_reserve(&m->size, op->depth, op->line_stride, sizeof(real));
     ptrdiff_t *lines[] = {m->prefixes,  m->prefixes + 1, &m->carried,
                           &m->identity, &m->counts,      &m->result};
     for (int i = 0; i < CONVI_COUNT(lines); i++)
-        *lines[i] = convi_reserve(&m->size, 1, op->line_stride, sizeof(float));
+        *lines[i] = convi_reserve(&m->size, 1, op->line_stride, sizeof(real));
 }
 
 /* Approximates the size that lay_out() gives, in doubles, so that it cannot overflow. */
@@ -319,8 +319,8 @@ static double worker_bytes(const blocks_op *op)
     const double tile = (double)op->tile, rows = (double)op->rows_at_once;
     const double row = tile * (double)x->stride + 3 * (double)(x->taps * x->dilation);
     const double pixel = (double)op->pixel,
-                 line = tile * pixel + SPARE_VECTORS * (double)op->lanes + 2 * CONVI_LINE_FLOATS;
-    return sizeof(float) *
+                 line = tile * pixel + SPARE_VECTORS * (double)op->lanes + 2 * CONVI_LINE_REALS;
+    return sizeof(real) *
            (2 * rows * row * pixel + ((double)op->pool.y.axis.taps + 2 * rows + 6) * line);
 }
 
@@ -330,7 +330,7 @@ static void choose_tile(blocks_op *op, const convi_problem *p)
     const ptrdiff_t span = convi_window_span(&p->x);
     const ptrdiff_t pixels = convi_max(TILE_SAMPLES / op->pixel, WINDOWS_PER_TILE * span);
     const ptrdiff_t min_tile = convi_div_up(span / 2 + 1, p->x.stride);
-    op->tile = convi_round_up(convi_div_up(pixels, p->x.stride), CONVI_LINE_FLOATS);
+    op->tile = convi_round_up(convi_div_up(pixels, p->x.stride), CONVI_LINE_REALS);
     op->tile = convi_min(op->tile, p->out.w);
     while (worker_bytes(op) > CONVI_WORKER_BUDGET && op->tile > min_tile)
         op->tile = convi_max(op->tile / 2, min_tile);
@@ -351,7 +351,7 @@ static double estimate_seconds(const blocks_op *op, const convi_problem *p)
     const double tiles = (double)(p->out.n * op->planes * op->tiles);
     const double vector = per_vector + per_block / (double)p->x.taps +
                           (op->pixel > 1 || p->in.w_stride == 1 ? 0 : per_gathered_sample * lanes) +
-                          (p->in.type == CONV_F32 ? 0 : per_conversion);
+                          (p->in.type == REAL_TYPE ? 0 : per_conversion);
     const double samples =
         (double)(convi_input_span(&p->x, convi_div_up(p->out.w, op->tiles)) * op->pixel);
     return tiles * (per_tile + lines * (per_line + vector * samples / lanes));
@@ -363,21 +363,21 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
     const bool large = (double)convi_window_span(&p->x) * (double)p->y.taps > LARGE_WINDOW;
     blocks_op *op = config;
     *op = (blocks_op){.pool = convi_pool_op_of(ctx, p, sizeof *op, run_task),
-                      .common = ctx->kernels->pool,
-                      .reader = {ctx->kernels->line, p->in.type, p->in.w * channels,
-                                 channels > 1 ? 1 : p->in.w_stride, 1, CONV_BORDER_CONSTANT,
-                                 convi_reducer_identity(p->pooling.reducer)},
-                      .lanes = ctx->kernels->lanes,
-                      .rows_at_once = ctx->kernels->lanes,
+                      .common = convi_real_kernels(ctx->kernels)->pool,
+                      .reader = {convi_real_kernels(ctx->kernels)->line, p->in.type,
+                                 p->in.w * channels, channels > 1 ? 1 : p->in.w_stride, 1,
+                                 CONV_BORDER_CONSTANT, convi_reducer_identity(p->pooling.reducer)},
+                      .lanes = convi_real_kernels(ctx->kernels)->lanes,
+                      .rows_at_once = convi_real_kernels(ctx->kernels)->lanes,
                       .pixel = channels,
                       .phases = convi_min(p->y.dilation / gcd, p->out.h),
                       .row_stride = p->y.stride / gcd,
                       .sliced = channels >= (large ? THIN_SLICE / 2 : MIN_SLICED),
                       .reads_in_place =
-                          p->in.type == CONV_F32 && convi_row_is_packed(&p->in, channels),
+                          p->in.type == REAL_TYPE && convi_row_is_packed(&p->in, channels),
                       .compensates = !convi_separable_sums_suffice(p)};
     if (op->compensates)
-        op->pool.kernels = &ctx->kernels->pool->compensated_sum;
+        op->pool.kernels = &convi_real_kernels(ctx->kernels)->pool->compensated_sum;
     if (op->sliced) {
         const ptrdiff_t slices = convi_div_up(channels, large ? THIN_SLICE : MAX_SLICE);
         op->rows_at_once = 1;
@@ -385,7 +385,7 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
     }
     op->planes = convi_div_up(p->in.c, op->pixel);
     op->stores_directly =
-        !op->sliced && p->out.type == CONV_F32 && convi_row_is_packed(&p->out, channels);
+        !op->sliced && p->out.type == REAL_TYPE && convi_row_is_packed(&p->out, channels);
     op->pool.base.streams = op->stores_directly && convi_should_stream(&p->out);
     choose_tile(op, p);
     if (worker_bytes(op) > CONVI_MAX_WORKER_BYTES)
@@ -401,5 +401,6 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
     return convi_cpu_schedule(&op->pool.base, p, work);
 }
 
-const convi_algorithm convi_cpu_pool_blocks = {"pool-blocks", CONVI_TYPES_WITHIN_F32, configure,
-                                               convi_cpu_prepare};
+const convi_algorithm REAL_NAME(convi_cpu_pool_blocks) = {"pool-blocks", CONVI_REAL_TYPES,
+                                                          configure, convi_cpu_prepare,
+                                                          .f64 = &convi_cpu_pool_blocks_f64};

@@ -21,7 +21,8 @@ static inline convi_pool_op convi_pool_op_of(const conv_context *ctx, const conv
 {
     convi_pool_op op = {.base = convi_cpu_op_of(ctx, bytes, compute, NULL),
                         .reducer = p->pooling.reducer,
-                        .kernels = ctx->kernels->pool->reducers + p->pooling.reducer,
+                        .kernels =
+                            convi_real_kernels(ctx->kernels)->pool->reducers + p->pooling.reducer,
                         .in = p->in,
                         .out = p->out,
                         .y = convi_pool_y(p),

@@ -140,7 +140,7 @@ INLINE bool cells_are_accurate(const repair_run *run, const repair_tile *tile, i
     const unsigned code =
         convi_limits_of(args->strictest, CONVI_FFT_ERROR_F32, result.max_abs).window_code;
     const float threshold = code > 0 ? convi_code_ceiling(code) : 0;
-    return convi_fits_f32_fft(result.max_abs) &&
+    return convi_fits_fft(result.max_abs) &&
            ((code == 0 && !result.is_near_zero) ||
             (args->has_holes && result.is_near_zero &&
              kept_outputs_reach(run, tile, y, x, threshold * args->strictest.gain)) ||

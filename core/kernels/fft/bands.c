@@ -1,5 +1,5 @@
 /*
- * The microkernels of kernels/fft/bands.h. Most of the loops mix 16-bit codes with floats, and are
+ * The microkernels of kernels/fft/bands.h. Most of the loops mix 16-bit codes with reals, and are
  * left to the compiler to vectorize.
  */
 #include "base/arith.h"
@@ -7,16 +7,16 @@
 
 enum { ROWS = 4 }; /* Independent chains of comparisons. */
 
-INLINE float reduce_max(const vec *parts)
+INLINE real reduce_max(const vec *parts)
 {
-    float lanes[LANES], largest = -INFINITY;
+    real lanes[LANES], largest = -INFINITY;
     vec_store(lanes, vec_max(vec_max(parts[0], parts[1]), vec_max(parts[2], parts[3])));
     for (int i = 0; i < LANES; i++)
         largest = lanes[i] > largest || isnan(lanes[i]) ? lanes[i] : largest;
     return largest;
 }
 
-static float peak(convi_area area, const float *plane)
+static real peak(convi_area area, const real *plane)
 {
     vec peaks[ROWS];
     UNROLLED_FOR (int r = 0; r < ROWS; r++)
@@ -29,14 +29,14 @@ static float peak(convi_area area, const float *plane)
     return reduce_max(peaks);
 }
 
-INLINE vec copy_magnitude(const float *from, float *to)
+INLINE vec copy_magnitude(const real *from, real *to)
 {
     const vec samples = vec_load(from);
     vec_store(to, samples);
     return vec_abs(samples);
 }
 
-static float copy_with_peak(convi_area area, const float *from, ptrdiff_t stride, float *plane)
+static real copy_with_peak(convi_area area, const real *from, ptrdiff_t stride, real *plane)
 {
     const ptrdiff_t last = area.columns - LANES;
     vec peaks[ROWS];
@@ -57,13 +57,13 @@ static float copy_with_peak(convi_area area, const float *from, ptrdiff_t stride
     return reduce_max(peaks);
 }
 
-static float minimum(convi_area area, const float *plane)
+static real minimum(convi_area area, const real *plane)
 {
     if (area.columns < LANES) {
-        float min = INFINITY;
+        real min = INFINITY;
         for (ptrdiff_t y = 0; y < area.rows; y++)
             for (ptrdiff_t x = 0; x < area.columns; x++)
-                min = fminf(min, plane[y * area.stride + x]);
+                min = REAL_MATH(fmin)(min, plane[y * area.stride + x]);
         return min;
     }
     vec negated[ROWS];
@@ -80,11 +80,11 @@ static float minimum(convi_area area, const float *plane)
     return -reduce_max(negated);
 }
 
-static bool any_below(const float *outputs, const float *mask, ptrdiff_t count, float min)
+static bool any_below(const real *outputs, const real *mask, ptrdiff_t count, real min)
 {
     int found = 0;
     for (ptrdiff_t x = 0; x < count; x++)
-        found |= (mask[x] != 0) & (fabsf(outputs[x]) < min);
+        found |= (mask[x] != 0) & (REAL_MATH(fabs)(outputs[x]) < min);
     return found;
 }
 
@@ -98,7 +98,7 @@ INLINE uint16_t min_code(uint16_t a, uint16_t b)
     return a < b ? a : b;
 }
 
-static int encode(const float *samples, ptrdiff_t count, uint16_t *codes)
+static int encode(const real *samples, ptrdiff_t count, uint16_t *codes)
 {
     int signs = 0;
     for (ptrdiff_t x = 0; x < count; x++) {
@@ -109,7 +109,7 @@ static int encode(const float *samples, ptrdiff_t count, uint16_t *codes)
     return signs;
 }
 
-static void mark_negative(const float *samples, ptrdiff_t count, uint16_t *codes)
+static void mark_negative(const real *samples, ptrdiff_t count, uint16_t *codes)
 {
     for (ptrdiff_t x = 0; x < count; x++)
         codes[x] |= samples[x] < 0;
@@ -117,14 +117,14 @@ static void mark_negative(const float *samples, ptrdiff_t count, uint16_t *codes
 
 static void max_shifted(uint16_t *codes, ptrdiff_t count, ptrdiff_t shift)
 {
-    _Static_assert(2 * LANES <= CONVI_CODE_SLACK, "a vector of codes fits the slack");
-    const ptrdiff_t vector = LANES == 1 ? 1 : 2 * LANES;
+    _Static_assert(sizeof(vec) / 2 <= CONVI_CODE_SLACK, "a vector of codes fits the slack");
+    const ptrdiff_t vector = LANES == 1 ? 1 : sizeof(vec) / 2;
     for (uint16_t *at = codes; at < codes + count; at += vector) {
         if (LANES == 1)
             *at = max_code(*at, at[shift]);
         else
-            vec_store((float *)at, vec_max_u16(vec_load((const float *)at),
-                                               vec_load((const float *)(at + shift))));
+            vec_store((real *)at, vec_max_u16(vec_load((const real *)at),
+                                              vec_load((const real *)(at + shift))));
     }
 }
 
@@ -142,43 +142,43 @@ static convi_code_range summarize(const uint16_t *codes, ptrdiff_t count)
     return (convi_code_range){min, max, below_min + 1, max_finite, has_infinity};
 }
 
-static void select_samples(float *samples, ptrdiff_t count, unsigned top)
+static void select_samples(real *samples, ptrdiff_t count, unsigned top)
 {
     for (ptrdiff_t x = 0; x < count; x++)
         samples[x] = convi_magnitude_code(samples[x]) <= top ? samples[x] : 0;
 }
 
-static void indicate(float *samples, ptrdiff_t count, float value)
+static void indicate(real *samples, ptrdiff_t count, real value)
 {
     for (ptrdiff_t x = 0; x < count; x++)
         samples[x] = samples[x] == value ? 1 : 0;
 }
 
-static void widen(const float *from, ptrdiff_t count, double *to)
+static void widen(const real *from, double scale, ptrdiff_t count, double *to)
 {
     for (ptrdiff_t x = 0; x < count; x++)
-        to[x] = from[x];
+        to[x] = from[x] * scale;
 }
 
-static void narrow(const double *from, ptrdiff_t count, float *to)
+static void narrow(const double *from, double scale, ptrdiff_t count, real *to)
 {
     for (ptrdiff_t x = 0; x < count; x++)
-        to[x] = convi_narrow(from[x]);
+        to[x] = convi_narrow_scaled(from[x], scale);
 }
 
-static void clear(const uint16_t *codes, ptrdiff_t count, float *outputs)
+static void clear(const uint16_t *codes, ptrdiff_t count, real *outputs)
 {
     for (ptrdiff_t x = 0; x < count; x++)
         outputs[x] = codes[x] > CONVI_CODE_INFINITY ? NAN : 0;
 }
 
-static unsigned merge(const uint16_t *codes, const float *restrict results, ptrdiff_t count,
-                      unsigned top, convi_error_limits limits, float *restrict outputs)
+static unsigned merge(const uint16_t *codes, const real *restrict results, ptrdiff_t count,
+                      unsigned top, convi_error_limits limits, real *restrict outputs)
 {
     int next = 0;
     for (ptrdiff_t x = 0; x < count; x++) {
         const int code = codes[x], is_in_band = code - 1u < top;
-        const float result = convi_without_negative_noise(limits, results[x]), held = outputs[x];
+        const real result = convi_without_negative_noise(limits, results[x]), held = outputs[x];
         const int failed = code & -(is_in_band & !convi_is_accurate(limits, code, results[x]));
         outputs[x] = is_in_band ? result : held;
         next = failed > next ? failed : next;
@@ -187,7 +187,7 @@ static unsigned merge(const uint16_t *codes, const float *restrict results, ptrd
 }
 
 static void add_infinities(const uint16_t *codes, const double *counts, ptrdiff_t count,
-                           double base, float infinity, float *outputs)
+                           double base, real infinity, real *outputs)
 {
     for (ptrdiff_t x = 0; x < count; x++) {
         const int signs = convi_counted_signs(counts[x], base) & -(codes[x] == CONVI_CODE_INFINITY);

@@ -2,43 +2,43 @@
 #ifndef CONVI_KERNELS_FFT_BUTTERFLY_H
 #define CONVI_KERNELS_FFT_BUTTERFLY_H
 
-#include "kernels/fft/real.h"
+#include "kernels/isa.h"
 
 typedef struct cvec {
-    rvec re, im;
+    vec re, im;
 } cvec;
 
 INLINE cvec sum(cvec a, cvec b)
 {
-    return (cvec){rvec_add(a.re, b.re), rvec_add(a.im, b.im)};
+    return (cvec){vec_add(a.re, b.re), vec_add(a.im, b.im)};
 }
 
 INLINE cvec difference(cvec a, cvec b)
 {
-    return (cvec){rvec_sub(a.re, b.re), rvec_sub(a.im, b.im)};
+    return (cvec){vec_sub(a.re, b.re), vec_sub(a.im, b.im)};
 }
 
 /* a - i b */
 INLINE cvec minus_i(cvec a, cvec b)
 {
-    return (cvec){rvec_add(a.re, b.im), rvec_sub(a.im, b.re)};
+    return (cvec){vec_add(a.re, b.im), vec_sub(a.im, b.re)};
 }
 
 /* a + i b */
 INLINE cvec plus_i(cvec a, cvec b)
 {
-    return (cvec){rvec_sub(a.re, b.im), rvec_add(a.im, b.re)};
+    return (cvec){vec_sub(a.re, b.im), vec_add(a.im, b.re)};
 }
 
 /* a + factor * b */
 INLINE cvec plus_scaled(cvec a, real factor, cvec b)
 {
-    return (cvec){rvec_fma(rvec_set(factor), b.re, a.re), rvec_fma(rvec_set(factor), b.im, a.im)};
+    return (cvec){vec_fma(vec_set(factor), b.re, a.re), vec_fma(vec_set(factor), b.im, a.im)};
 }
 
 INLINE cvec minus_scaled(cvec a, real factor, cvec b)
 {
-    return (cvec){rvec_fnma(rvec_set(factor), b.re, a.re), rvec_fnma(rvec_set(factor), b.im, a.im)};
+    return (cvec){vec_fnma(vec_set(factor), b.re, a.re), vec_fnma(vec_set(factor), b.im, a.im)};
 }
 
 /* swap(dft(swap(x))) is the unnormalized inverse DFT, and swap(swap(a) * b) is a * conj(b). */
@@ -49,16 +49,16 @@ INLINE cvec swapped(cvec a)
 
 INLINE cvec times(cvec a, cvec b)
 {
-    return (cvec){rvec_fnma(a.im, b.im, rvec_mul(a.re, b.re)),
-                  rvec_fma(a.im, b.re, rvec_mul(a.re, b.im))};
+    return (cvec){vec_fnma(a.im, b.im, vec_mul(a.re, b.re)),
+                  vec_fma(a.im, b.re, vec_mul(a.re, b.im))};
 }
 
 /* x = a - i factor b, and y = a + i factor b. */
 INLINE void add_sub_i(cvec a, real factor, cvec b, cvec *x, cvec *y)
 {
-    const rvec f = rvec_set(factor);
-    *x = (cvec){rvec_fma(f, b.im, a.re), rvec_fnma(f, b.re, a.im)};
-    *y = (cvec){rvec_fnma(f, b.im, a.re), rvec_fma(f, b.re, a.im)};
+    const vec f = vec_set(factor);
+    *x = (cvec){vec_fma(f, b.im, a.re), vec_fnma(f, b.re, a.im)};
+    *y = (cvec){vec_fnma(f, b.im, a.re), vec_fma(f, b.re, a.im)};
 }
 
 INLINE void dft3(cvec *x)

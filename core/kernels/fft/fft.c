@@ -1,4 +1,4 @@
-/* Instantiates the FFT passes for f32. */
+/* Instantiates the FFT passes. */
 #include "kernels/fft/passes.h"
 
-const convi_fft_kernels ISA_NAME(fft) = {LANES, sizeof(float), forward, inverse};
+const convi_fft_kernels ISA_NAME(fft) = {LANES, sizeof(real), forward, inverse};

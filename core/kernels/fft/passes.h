@@ -1,6 +1,6 @@
 /*
- * Transforms of tiles, in the precision of kernels/fft/real.h. Vertical passes run along the rows
- * of a plane. Horizontal ones run on a strip of REAL_LANES rows, transposed into a line, so that no
+ * Transforms of tiles, in the precision of kernels/isa.h. Vertical passes run along the rows
+ * of a plane. Horizontal ones run on a strip of LANES rows, transposed into a line, so that no
  * butterfly needs a shuffle. Passes go depth first, which keeps all but the outermost in the L1
  * cache.
  */
@@ -9,7 +9,7 @@
 
 #include "kernels/fft/butterfly.h"
 
-enum { MAX_RADIX = 8, POINT = 2 * REAL_LANES /* The elements of a point on a line. */ };
+enum { MAX_RADIX = 8, POINT = 2 * LANES /* The elements of a point on a line. */ };
 
 /* The compile-time constants that a pass is specialized for. */
 typedef struct pass_variant {
@@ -24,13 +24,13 @@ typedef struct leg_strides {
 
 INLINE cvec load_point(const real *from, ptrdiff_t imaginary)
 {
-    return (cvec){rvec_keep(rvec_load(from)), rvec_keep(rvec_load(from + imaginary))};
+    return (cvec){vec_keep(vec_load(from)), vec_keep(vec_load(from + imaginary))};
 }
 
 INLINE void store_point(real *to, ptrdiff_t imaginary, cvec a)
 {
-    rvec_store(to, a.re);
-    rvec_store(to + imaginary, a.im);
+    vec_store(to, a.re);
+    vec_store(to + imaginary, a.im);
 }
 
 INLINE void load_twiddles(pass_variant f, const real *twiddles, ptrdiff_t block, cvec *w)
@@ -39,7 +39,7 @@ INLINE void load_twiddles(pass_variant f, const real *twiddles, ptrdiff_t block,
         return;
     UNROLLED_FOR (int r = 1; r < f.radix; r++) {
         const real *at = twiddles + 2 * (block * (f.radix - 1) + r - 1);
-        w[r] = (cvec){rvec_set(at[0]), rvec_set(at[1])};
+        w[r] = (cvec){vec_set(at[0]), vec_set(at[1])};
     }
 }
 
@@ -88,14 +88,14 @@ INLINE void vertical(pass_variant f, const vertical_block *b)
     cvec w[MAX_RADIX];
     load_twiddles(f, b->pass->twiddles, b->index, w);
     for (ptrdiff_t row = 0; row < gap; row++, from += stride, to += stride)
-        for (ptrdiff_t x = 0; x < columns; x += REAL_LANES)
+        for (ptrdiff_t x = 0; x < columns; x += LANES)
             butterfly(f, (f.inverse ? to : from) + x, to + x, at, w);
 }
 
 INLINE void horizontal(pass_variant f, const convi_fft_pass *pass, ptrdiff_t gap, ptrdiff_t points,
                        real *line)
 {
-    const leg_strides at = {gap * POINT, REAL_LANES};
+    const leg_strides at = {gap * POINT, LANES};
     const real *twiddles = pass->twiddles, *end = line + points * POINT;
     for (ptrdiff_t block = 0; line < end; block++, line += (f.radix - 1) * at.apart) {
         cvec w[MAX_RADIX];
@@ -115,15 +115,15 @@ INLINE void multiply_pass(int radix, const convi_fft *fft, const real *tile, con
     for (ptrdiff_t block = 0; block < blocks; block++) {
         cvec x[MAX_RADIX], w[MAX_RADIX];
         UNROLLED_FOR (int r = 0; r < radix; r++)
-            x[r] = times(swapped(load_point(tile + r * POINT, REAL_LANES)),
-                         load_point(kernel + r * POINT, REAL_LANES));
+            x[r] = times(swapped(load_point(tile + r * POINT, LANES)),
+                         load_point(kernel + r * POINT, LANES));
         for (ptrdiff_t at = stride; at < channels * stride; at += stride)
             UNROLLED_FOR (int r = 0; r < radix; r++)
-                x[r] = sum(x[r], times(swapped(load_point(tile + at + r * POINT, REAL_LANES)),
-                                       load_point(kernel + at + r * POINT, REAL_LANES)));
+                x[r] = sum(x[r], times(swapped(load_point(tile + at + r * POINT, LANES)),
+                                       load_point(kernel + at + r * POINT, LANES)));
         dft(radix, x);
         load_twiddles(f, twiddles, block, w);
-        store_legs(f, line, (leg_strides){POINT, REAL_LANES}, w, x);
+        store_legs(f, line, (leg_strides){POINT, LANES}, w, x);
         tile += radix * POINT, kernel += radix * POINT, line += radix * POINT;
     }
 }
@@ -147,7 +147,7 @@ INLINE void horizontal_of(int radix, bool inverse, const convi_fft_pass *pass, p
 {
     if (!pass->twiddles)
         horizontal((pass_variant){radix, inverse, false}, pass, pass->gap, points, line);
-    else if (REAL_LANES > 1 && radix % 4 == 0 && !inverse && pass->gap == 1)
+    else if (LANES > 1 && radix % 4 == 0 && !inverse && pass->gap == 1)
         horizontal((pass_variant){radix, inverse, true}, pass, 1, points, line);
     else
         horizontal((pass_variant){radix, inverse, true}, pass, pass->gap, points, line);
@@ -169,7 +169,7 @@ __attribute__((noinline)) static void multiply(const convi_fft *fft, const convi
     const real *tile = (const real *)p->tiles + strip * fft->line_elements;
     const real *kernel = (const real *)p->kernels + strip * fft->line_elements;
     const bool by_four = fft->x.pass[fft->x.passes - 1].radix == 4;
-    if (REAL_LANES > 1 && p->channels == 1)
+    if (LANES > 1 && p->channels == 1)
         by_four ? multiply_pass(4, fft, tile, kernel, 1, p->line)
                 : multiply_pass(8, fft, tile, kernel, 1, p->line);
     else
@@ -188,7 +188,7 @@ INLINE void prefetch_rows(convi_fft_ahead *ahead, ptrdiff_t rows)
 /* The rows to prefetch after each horizontal pass and transposition. */
 INLINE ptrdiff_t prefetch_rows_per_pass(const convi_fft *fft, const convi_fft_ahead *ahead)
 {
-    return ahead->rows / (fft->y.points / REAL_LANES * (fft->x.passes + 1)) + 1;
+    return ahead->rows / (fft->y.points / LANES * (fft->x.passes + 1)) + 1;
 }
 
 static void forward(const convi_fft *fft, const void *plane, void *work_plane, void *to,
@@ -199,17 +199,17 @@ static void forward(const convi_fft *fft, const void *plane, void *work_plane, v
     const ptrdiff_t share = prefetch_rows_per_pass(fft, &ahead);
     const ptrdiff_t stride = fft->stride, half = fft->y.points * stride, points = fft->x.points;
     ptrdiff_t done[CONVI_FFT_MAX_PASSES] = {0}; /* Blocks of each vertical pass. */
-    for (ptrdiff_t y = 0; y < fft->y.points; y += REAL_LANES, spectrum += fft->line_elements) {
+    for (ptrdiff_t y = 0; y < fft->y.points; y += LANES, spectrum += fft->line_elements) {
         for (int i = 0; i < fft->y.passes; i++) {
             const convi_fft_pass *pass = &fft->y.pass[i];
-            for (; done[i] * pass->radix * pass->gap < y + REAL_LANES; done[i]++)
+            for (; done[i] * pass->radix * pass->gap < y + LANES; done[i]++)
                 any_vertical(false,
                              &(vertical_block){fft, pass, done[i], points, i ? work : plane, work});
         }
-        for (ptrdiff_t x = 0; x < points; x += REAL_LANES) {
-            rvec_transpose(spectrum + x * POINT, POINT, work + y * stride + x, stride);
-            rvec_transpose(spectrum + x * POINT + REAL_LANES, POINT, work + half + y * stride + x,
-                           stride);
+        for (ptrdiff_t x = 0; x < points; x += LANES) {
+            vec_transpose(spectrum + x * POINT, POINT, work + y * stride + x, stride);
+            vec_transpose(spectrum + x * POINT + LANES, POINT, work + half + y * stride + x,
+                          stride);
         }
         prefetch_rows(&ahead, share);
         for (int i = 0; i < fft->x.passes; i++) {
@@ -226,22 +226,21 @@ static void inverse(const convi_fft *fft, const convi_fft_product *product, void
     convi_fft_ahead ahead = product->ahead;
     const ptrdiff_t share = prefetch_rows_per_pass(fft, &ahead);
     ptrdiff_t done[CONVI_FFT_MAX_PASSES] = {0};
-    for (ptrdiff_t y = 0; y < fft->y.points; y += REAL_LANES) {
-        multiply(fft, product, y / REAL_LANES);
+    for (ptrdiff_t y = 0; y < fft->y.points; y += LANES) {
+        multiply(fft, product, y / LANES);
         prefetch_rows(&ahead, share);
         for (int i = fft->x.passes - 2; i >= 0; i--) {
             any_horizontal(true, &fft->x.pass[i], fft->x.points, line);
             prefetch_rows(&ahead, share);
         }
-        for (ptrdiff_t x = 0; x < columns; x += REAL_LANES) {
-            rvec_transpose(plane + y * stride + x, stride, line + x * POINT, POINT);
-            rvec_transpose(plane + half + y * stride + x, stride, line + x * POINT + REAL_LANES,
-                           POINT);
+        for (ptrdiff_t x = 0; x < columns; x += LANES) {
+            vec_transpose(plane + y * stride + x, stride, line + x * POINT, POINT);
+            vec_transpose(plane + half + y * stride + x, stride, line + x * POINT + LANES, POINT);
         }
         prefetch_rows(&ahead, share);
         for (int i = fft->y.passes - 1; i >= 0; i--) {
             const convi_fft_pass *pass = &fft->y.pass[i];
-            for (; (done[i] + 1) * pass->radix * pass->gap <= y + REAL_LANES; done[i]++)
+            for (; (done[i] + 1) * pass->radix * pass->gap <= y + LANES; done[i]++)
                 any_vertical(true, &(vertical_block){fft, pass, done[i], columns, plane, plane});
         }
     }

@@ -48,8 +48,8 @@ INLINE void count_tap(shape s, vec *acc, totals *high)
  * Adds one tap of a line to the accumulators of output rows first..last. Row r's weights lie r *
  * `row_stride` before `weights`. Samples or weights, whichever are fewer, are loaded first.
  */
-INLINE void add_tap(shape s, int first, int last, vec *acc, const float *samples,
-                    const float *weights, ptrdiff_t row_stride)
+INLINE void add_tap(shape s, int first, int last, vec *acc, const real *samples,
+                    const real *weights, ptrdiff_t row_stride)
 {
     const int begin = first * s.filters, end = (last + 1) * s.filters;
     if (end - begin < s.vectors) {
@@ -74,9 +74,9 @@ INLINE void add_tap(shape s, int first, int last, vec *acc, const float *samples
     }
 }
 
-INLINE const float *tap_at(const float *line, ptrdiff_t bytes)
+INLINE const real *tap_at(const real *line, ptrdiff_t bytes)
 {
-    return (const float *)((const char *)line + bytes);
+    return (const real *)((const char *)line + bytes);
 }
 
 /*
@@ -85,10 +85,11 @@ INLINE const float *tap_at(const float *line, ptrdiff_t bytes)
  */
 INLINE bool spreads_prefetches(shape s)
 {
-    return LANES >= 16 && (s.kw == 0 || s.kw > 3);
+    return (int)VECTOR_BYTES >= CONVI_CACHE_LINE && (s.kw == 0 || s.kw > 3);
 }
 
-/* What a register tile prefetches: part of each coming input row, then of each f32 output row. */
+/* What a register tile prefetches: part of each coming input row, then of each output row of reals.
+ */
 typedef struct prefetch_queue {
     const convi_direct_pass *pass;
     ptrdiff_t issued, total;
@@ -101,7 +102,7 @@ INLINE void start_prefetches(prefetch_queue *r, ptrdiff_t x, ptrdiff_t columns)
     r->issued = 0;
     r->in_begin = r->in_end;
     r->in_end = (end + CONVI_CACHE_LINE - 1) & -CONVI_CACHE_LINE;
-    r->out_begin = (x + columns) * (ptrdiff_t)sizeof(float);
+    r->out_begin = (x + columns) * (ptrdiff_t)sizeof(real);
 }
 
 INLINE void prefetch_next_row(shape s, prefetch_queue *r)
@@ -117,8 +118,8 @@ INLINE void prefetch_next_row(shape s, prefetch_queue *r)
 }
 
 /* `weights` is the kernel row that output row 0 would use with this line. */
-INLINE void add_line(shape s, int first, int last, vec *acc, totals *high, const float *line,
-                     const float *weights, const ptrdiff_t *taps, ptrdiff_t kw, prefetch_queue *r)
+INLINE void add_line(shape s, int first, int last, vec *acc, totals *high, const real *line,
+                     const real *weights, const ptrdiff_t *taps, ptrdiff_t kw, prefetch_queue *r)
 {
     line = opaque(line);
     weights = opaque(weights);
@@ -147,8 +148,8 @@ INLINE void accumulate_block(shape s, const convi_direct_pass *pass, const ptrdi
                              ptrdiff_t x, vec *acc, prefetch_queue *ahead)
 {
     const ptrdiff_t kw = s.kw ? s.kw : pass->kw, row_stride = kw * s.filters;
-    const float *const *lines = pass->lines;
-    const float *w = pass->weights;
+    const real *const *lines = pass->lines;
+    const real *w = pass->weights;
 
     totals high;
     high.until_carry = CONVI_COMPENSATED_RUN;
@@ -183,10 +184,10 @@ INLINE void store_block(conv_type type, shape s, bool stream, const convi_direct
         char *to = out[i] + x * conv_type_size(type);
         if (stream) {
             UNROLLED_FOR (int v = 0; v < s.vectors; v++)
-                vec_stream((float *)to + v * LANES, acc[i * s.vectors + v]);
+                vec_stream((real *)to + v * LANES, acc[i * s.vectors + v]);
         } else {
             store_vectors(type, to, acc + i * s.vectors, s.vectors);
-            if (type == CONV_F32 && spreads_prefetches(s))
+            if (type == REAL_TYPE && spreads_prefetches(s))
                 continue;
             UNROLLED_FOR (int at = 0; at < bytes; at += CONVI_CACHE_LINE)
                 prefetch_near((uintptr_t)to + STORE_AHEAD + at);
@@ -194,23 +195,23 @@ INLINE void store_block(conv_type type, shape s, bool stream, const convi_direct
     }
 }
 
-/* Undoes the weights' scale. A sum that exceeds FLT_MAX only by its rounding error saturates. */
-static void unscale(const convi_unscaling *unscaling, int filter, float *acc, int columns)
+/* Undoes the weights' scale. A sum that exceeds REAL_MAX only by its rounding error saturates. */
+static void unscale(const convi_unscaling *unscaling, int filter, real *acc, int columns)
 {
-    const vec limit = vec_set(FLT_MAX * unscaling->scale * CONVI_SATURATION);
+    const vec limit = vec_set(REAL_MAX * unscaling->scale * CONVI_SATURATION);
     const vec bias = vec_set(unscaling->bias ? unscaling->bias[filter] : 0);
     for (int x = 0; x < columns; x += LANES) {
         const vec sum = vec_load(acc + x), unscaled = vec_mul(sum, vec_set(1 / unscaling->scale));
         const vec saturated =
             vec_if_less(vec_abs(sum), limit,
-                        vec_clamp(unscaled, vec_set(-FLT_MAX), vec_set(FLT_MAX)), unscaled);
+                        vec_clamp(unscaled, vec_set(-REAL_MAX), vec_set(REAL_MAX)), unscaled);
         vec_store(acc + x, vec_activate(unscaling->activation, vec_add(saturated, bias)));
     }
 }
 
 /* The slow epilogue, through memory, for a partial tile at a row's end and for scaled sums. */
 static __attribute__((noinline)) void store_spilled(shape s, const convi_direct_pass *pass,
-                                                    ptrdiff_t x, float *acc)
+                                                    ptrdiff_t x, real *acc)
 {
     const int columns = s.vectors * LANES;
     for (int i = 0; i < s.rows * s.filters; i++, acc += columns) {
@@ -230,7 +231,7 @@ INLINE void run_pass(shape s, const convi_direct_pass *pass)
     UNROLLED_FOR (int kx = 0; kx < s.kw; kx++)
         taps[kx] = pass->taps[kx];
 
-    const int outputs = pass->type == CONV_F32 && !pass->stream ? s.rows * s.filters : 0;
+    const int outputs = pass->type == REAL_TYPE && !pass->stream ? s.rows * s.filters : 0;
     prefetch_queue r = {
         .pass = pass, .total = pass->ahead.count + outputs, .in_end = pass->ahead.start};
 
@@ -247,41 +248,45 @@ INLINE void run_pass(shape s, const convi_direct_pass *pass)
             UNROLLED_FOR (int i = 0; i < count; i++)
                 acc[i] = vec_activate(pass->activation, acc[i]);
         }
-        if (pass->saturates) { /* Into the range that store_vectors() can convert. */
+        if (!REAL_IS_F64 &&
+            pass->saturates) { /* Into the range that store_vectors() can convert. */
             UNROLLED_FOR (int i = 0; i < count; i++)
                 acc[i] = vec_clamp(acc[i], vec_set(-0x1p30f), vec_set(0x1p30f));
         }
 
         if (x + columns > pass->width || pass->unscaling) {
-            float spilled[MAX_ACCUMULATORS * LANES];
-            store_vectors(CONV_F32, spilled, acc, count);
+            real spilled[MAX_ACCUMULATORS * LANES];
+            store_vectors(REAL_TYPE, spilled, acc, count);
             store_spilled(s, pass, x, spilled);
         } else if (pass->stream) {
-            store_block(CONV_F32, s, true, pass, x, acc);
+            store_block(REAL_TYPE, s, true, pass, x, acc);
         } else {
             DISPATCH_TYPE(pass->type, store_block, s, false, pass, x, acc);
         }
     }
 }
 
-/* Only the tiles for one filter of any width have a compensated form. */
-#define EXISTS(filters, kw, compensates) (!(compensates) || ((filters) == 1 && (kw) == 0))
+/* Only the tiles for one filter of any width have a compensated form, and in f64 only one of those.
+ */
+#define EXISTS(rows, filters, kw, compensates)                                                     \
+    (!(compensates) || ((filters) == 1 && (kw) == 0 && (!REAL_IS_F64 || (rows) == 1)))
+#define BLOCKS REAL_CHOICE(DIRECT_BLOCKS, DIRECT_BLOCKS_F64)
 
 #define DEFINE(rows, filters, vectors, kw, compensates)                                            \
     static void run_##rows##x##filters##x##vectors##_width##kw##_##compensates(                    \
         const convi_direct_pass *pass)                                                             \
     {                                                                                              \
-        if (EXISTS(filters, kw, compensates))                                                      \
+        if (EXISTS(rows, filters, kw, compensates))                                                \
             run_pass((shape){rows, filters, vectors, kw, compensates}, pass);                      \
     }
 #define DEFINE_BOTH(...) DEFINE(__VA_ARGS__, 0) DEFINE(__VA_ARGS__, 1)
-DIRECT_BLOCKS(DEFINE_BOTH)
+BLOCKS(DEFINE_BOTH)
 
 #define LIST(rows, filters, vectors, kw)                                                           \
     {run_##rows##x##filters##x##vectors##_width##kw##_0,                                           \
-     EXISTS(filters, kw, 1) ? run_##rows##x##filters##x##vectors##_width##kw##_1 : NULL,           \
+     EXISTS(rows, filters, kw, 1) ? run_##rows##x##filters##x##vectors##_width##kw##_1 : NULL,     \
      rows,                                                                                         \
      filters,                                                                                      \
      (vectors)*LANES,                                                                              \
      kw},
-const convi_direct_kernel ISA_NAME(direct)[] = {DIRECT_BLOCKS(LIST){NULL}};
+const convi_direct_kernel ISA_NAME(direct)[] = {BLOCKS(LIST){NULL}};

@@ -1,17 +1,18 @@
 /* Microkernels that convert, add and shuffle one line. The compiler vectorises the plain loops. */
+#include "base/arith.h"
 #include "base/layout.h"
 #include "kernels/isa.h"
 
 #include <string.h>
 
-/* Four vectors of floats pack into one of bytes. */
+/* Four vectors of reals pack into one of bytes. */
 enum { GROUP = 4, GROUP_SAMPLES = GROUP * LANES };
 
 /* Needs count >= LANES. The first and last vectors overlap the others, whose stores are aligned. */
-INLINE void load_packed(conv_type type, const char *from, ptrdiff_t count, float *to)
+INLINE void load_packed(conv_type type, const char *from, ptrdiff_t count, real *to)
 {
     const ptrdiff_t bytes = (ptrdiff_t)conv_type_size(type);
-    ptrdiff_t x = (ptrdiff_t)(-(uintptr_t)to / sizeof(float) % LANES);
+    ptrdiff_t x = (ptrdiff_t)(-(uintptr_t)to / sizeof(real) % LANES);
     vec_store(to, load_samples(type, from));
     for (; x + GROUP_SAMPLES <= count; x += GROUP_SAMPLES)
         UNROLLED_FOR (int i = 0; i < GROUP_SAMPLES; i += LANES)
@@ -23,13 +24,13 @@ INLINE void load_packed(conv_type type, const char *from, ptrdiff_t count, float
 }
 
 INLINE void load_strided(conv_type type, const char *restrict from, ptrdiff_t stride,
-                         ptrdiff_t count, float *restrict to)
+                         ptrdiff_t count, real *restrict to)
 {
     ROLLED_FOR (ptrdiff_t x = 0; x < count; x++)
-        to[x] = convi_sample(type, from + x * stride * conv_type_size(type));
+        to[x] = convi_real_sample(type, from + x * stride * conv_type_size(type));
 }
 
-INLINE void load_as(conv_type type, const char *from, ptrdiff_t stride, ptrdiff_t count, float *to)
+INLINE void load_as(conv_type type, const char *from, ptrdiff_t stride, ptrdiff_t count, real *to)
 {
     if (stride == 1 && count >= LANES)
         load_packed(type, from, count, to);
@@ -43,12 +44,54 @@ INLINE void load_as(conv_type type, const char *from, ptrdiff_t stride, ptrdiff_
         load_strided(type, from, stride, count, to);
 }
 
-static void load(conv_type type, const void *from, ptrdiff_t stride, ptrdiff_t count, float *to)
+#ifdef REAL_IS_DOUBLE
+
+/* Other types pass through floats, which hold them exactly, this many at a time. */
+enum { CHUNK = 256 };
+extern const convi_line_kernels ISA_F32_NAME(line);
+
+static void load_through_floats(conv_type type, const char *from, ptrdiff_t stride, ptrdiff_t count,
+                                double *to)
 {
+    float floats[CHUNK];
+    for (ptrdiff_t x = 0; x < count; x += CHUNK) {
+        const ptrdiff_t samples = convi_min(CHUNK, count - x);
+        ISA_F32_NAME(line).load(type, from + x * stride * conv_type_size(type), stride, samples,
+                                floats);
+        ROLLED_FOR (ptrdiff_t i = 0; i < samples; i++)
+            to[x + i] = floats[i];
+    }
+}
+
+/* Adding 1.5 * 2^52 leaves no bits for a fraction, so integers are rounded only once. */
+static void store_through_floats(const double *from, ptrdiff_t count, conv_type type, char *to,
+                                 ptrdiff_t stride)
+{
+    const double shift = convi_is_integer(type) ? 0x1.8p52 : 0;
+    float floats[CHUNK];
+    for (ptrdiff_t x = 0; x < count; x += CHUNK) {
+        const ptrdiff_t samples = convi_min(CHUNK, count - x);
+        ROLLED_FOR (ptrdiff_t i = 0; i < samples; i++)
+            floats[i] = (float)(from[x + i] + shift - shift);
+        ISA_F32_NAME(line).store(floats, samples, type, to + x * stride * conv_type_size(type),
+                                 stride);
+    }
+}
+
+#endif
+
+static void load(conv_type type, const void *from, ptrdiff_t stride, ptrdiff_t count, void *to)
+{
+#ifdef REAL_IS_DOUBLE
+    if (type != CONV_F64) {
+        load_through_floats(type, from, stride, count, to);
+        return;
+    }
+#endif
     DISPATCH_TYPE(type, load_as, from, stride, count, to);
 }
 
-INLINE void store_group(const float *from, int vectors, conv_type type, char *to)
+INLINE void store_group(const real *from, int vectors, conv_type type, char *to)
 {
     vec values[GROUP];
     UNROLLED_FOR (int i = 0; i < vectors; i++)
@@ -57,7 +100,7 @@ INLINE void store_group(const float *from, int vectors, conv_type type, char *to
 }
 
 /* Needs count >= LANES. The last vector overlaps the one before it. */
-INLINE void store_packed(conv_type type, const float *from, ptrdiff_t count, char *to)
+INLINE void store_packed(conv_type type, const real *from, ptrdiff_t count, char *to)
 {
     const ptrdiff_t bytes = (ptrdiff_t)conv_type_size(type);
     ptrdiff_t x = 0;
@@ -69,7 +112,7 @@ INLINE void store_packed(conv_type type, const float *from, ptrdiff_t count, cha
     }
 }
 
-INLINE void store_strided(conv_type type, const float *from, ptrdiff_t count, char *to,
+INLINE void store_strided(conv_type type, const real *from, ptrdiff_t count, char *to,
                           ptrdiff_t stride)
 {
     const ptrdiff_t bytes = (ptrdiff_t)conv_type_size(type);
@@ -79,7 +122,7 @@ INLINE void store_strided(conv_type type, const float *from, ptrdiff_t count, ch
         if (samples == LANES) {
             store_group(from + x, 1, type, converted);
         } else {
-            float padded[LANES] = {0};
+            real padded[LANES] = {0};
             memcpy(padded, from + x, samples * sizeof *from);
             store_group(padded, 1, type, converted);
         }
@@ -88,24 +131,30 @@ INLINE void store_strided(conv_type type, const float *from, ptrdiff_t count, ch
     }
 }
 
-static void store(const float *from, ptrdiff_t count, conv_type type, void *to, ptrdiff_t stride)
+static void store(const void *from, ptrdiff_t count, conv_type type, void *to, ptrdiff_t stride)
 {
+#ifdef REAL_IS_DOUBLE
+    if (type != CONV_F64) {
+        store_through_floats(from, count, type, to, stride);
+        return;
+    }
+#endif
     if (stride == 1 && count >= LANES)
         DISPATCH_TYPE(type, store_packed, from, count, to);
     else
         DISPATCH_TYPE(type, store_strided, from, count, to, stride);
 }
 
-INLINE void interleave_by(const float *restrict from, ptrdiff_t line_stride, int channels,
-                          ptrdiff_t count, float *restrict to)
+INLINE void interleave_by(const real *restrict from, ptrdiff_t line_stride, int channels,
+                          ptrdiff_t count, real *restrict to)
 {
     ROLLED_FOR (ptrdiff_t x = 0; x < count; x++)
         UNROLLED_FOR (int c = 0; c < channels; c++)
             to[x * channels + c] = from[c * line_stride + x];
 }
 
-static void interleave(const float *from, ptrdiff_t line_stride, ptrdiff_t channels,
-                       ptrdiff_t count, float *to)
+static void interleave(const real *from, ptrdiff_t line_stride, ptrdiff_t channels, ptrdiff_t count,
+                       real *to)
 {
     if (channels == 2)
         interleave_by(from, line_stride, 2, count, to);
@@ -115,20 +164,20 @@ static void interleave(const float *from, ptrdiff_t line_stride, ptrdiff_t chann
         interleave_by(from, line_stride, 4, count, to);
 }
 
-static void add(const float *restrict from, ptrdiff_t count, float *restrict to)
+static void add(const real *restrict from, ptrdiff_t count, real *restrict to)
 {
     ROLLED_FOR (ptrdiff_t x = 0; x < count; x++)
         to[x] += from[x];
 }
 
-static void accumulate(const float *restrict from, double weight, ptrdiff_t count,
+static void accumulate(const real *restrict from, double weight, ptrdiff_t count,
                        double *restrict to)
 {
     ROLLED_FOR (ptrdiff_t x = 0; x < count; x++)
         to[x] += weight * from[x];
 }
 
-static void activate(convi_activation activation, ptrdiff_t count, float *values)
+static void activate(convi_activation activation, ptrdiff_t count, real *values)
 {
     ROLLED_FOR (ptrdiff_t x = 0; x < count; x++)
         values[x] = convi_activate(activation, values[x]);
@@ -168,15 +217,15 @@ static void unshuffle(conv_type type, const void *restrict from, ptrdiff_t count
     shuffle_by_size(type, true, from, count, to);
 }
 
-static void emit(const float *from, ptrdiff_t count, float bias, bool stream, float *to,
+static void emit(const real *from, ptrdiff_t count, real bias, bool stream, real *to,
                  ptrdiff_t ahead)
 {
     ptrdiff_t x = 0;
     if (stream) { /* Only whole cache lines gain from it. */
         for (; x < count && (uintptr_t)(to + x) % CONVI_CACHE_LINE != 0; x++)
             to[x] = from[x] + bias;
-        for (; x + CONVI_LINE_FLOATS <= count; x += CONVI_LINE_FLOATS)
-            UNROLLED_FOR (int i = 0; i < CONVI_LINE_FLOATS; i += LANES)
+        for (; x + CONVI_LINE_REALS <= count; x += CONVI_LINE_REALS)
+            UNROLLED_FOR (int i = 0; i < CONVI_LINE_REALS; i += LANES)
                 vec_stream(to + x + i, vec_add(vec_load(from + x + i), vec_set(bias)));
     }
     for (; x + LANES <= count; x += LANES) {
@@ -190,5 +239,12 @@ static void emit(const float *from, ptrdiff_t count, float bias, bool stream, fl
     }
 }
 
-const convi_line_kernels ISA_NAME(line) = {load,     store,   interleave, add, accumulate,
-                                           activate, shuffle, unshuffle,  emit};
+const convi_line_kernels ISA_NAME(line) = {load,
+                                           store,
+                                           interleave,
+                                           add,
+                                           accumulate,
+                                           activate,
+                                           REAL_IS_F64 ? NULL : shuffle,
+                                           REAL_IS_F64 ? NULL : unshuffle,
+                                           emit};

@@ -1,7 +1,7 @@
 /* The vector forms of backend/missing_rule.h, specialized by method and sample type. */
 #include "kernels/isa.h"
 
-enum { GROUP = 4 };        /* Four vectors of floats make one of bytes. */
+enum { GROUP = 4 };        /* Four vectors of reals make one of bytes. */
 enum { OFFSET_MEAN = -1 }; /* The method of a mean whose rows have an offset. */
 
 /* Copies of the arguments, so that the compiler keeps them in registers across stores. */
@@ -10,7 +10,7 @@ typedef struct row_state {
     vec is_alpha;          /* 1 in the lanes of the alpha channel, and 0 in the others. */
     convi_missing_row row;
     convi_missing_rule rule;
-    const float *anchors;
+    const real *anchors;
     convi_missing_filter filter;
 } row_state;
 
@@ -19,7 +19,7 @@ INLINE row_state begin_row(const convi_missing_rule *rule, const convi_missing_r
     const int32_t last = (int32_t)row->pixel - 1; /* A divisor of the lanes is a power of two. */
     const int32_t alpha_lane = row->alpha == 0 ? last : -1;
     int32_t order[LANES];
-    float is_alpha[LANES];
+    real is_alpha[LANES];
     for (int32_t i = 0; i < LANES; i++) {
         order[i] = i | last;
         is_alpha[i] = (i & last) == alpha_lane ? 1 : 0;
@@ -34,7 +34,7 @@ INLINE row_state begin_row(const convi_missing_rule *rule, const convi_missing_r
 
 INLINE bool any_nonzero(vec a)
 {
-    float lanes[LANES];
+    real lanes[LANES];
     int any = 0;
     vec_store(lanes, a);
     for (int i = 0; i < LANES; i++)
@@ -53,7 +53,7 @@ typedef struct split_parts {
 } split_parts;
 
 /* `staged` is the place of these samples in the staged row. */
-INLINE split_parts split_vector(const row_state *s, int method, vec sample, const float *staged,
+INLINE split_parts split_vector(const row_state *s, int method, vec sample, const real *staged,
                                 vec is_missing)
 {
     const vec zero = vec_set(0), one = vec_set(1), radius = vec_set(s->rule.radius);
@@ -76,7 +76,7 @@ INLINE split_parts split_vector(const row_state *s, int method, vec sample, cons
 INLINE void split_run(conv_type type, const row_state *s, int method, bool bins,
                       convi_sample_row in, vec *found)
 {
-    const vec zero = vec_set(0), scale = vec_set(1 / (float)in.rows);
+    const vec zero = vec_set(0), scale = vec_set(1 / (real)in.rows);
     for (ptrdiff_t x = in.begin; x < in.end;
          x += LANES, in.samples += LANES * conv_type_size(type)) {
         split_parts total = {zero, zero, zero};
@@ -101,16 +101,16 @@ INLINE void split_run(conv_type type, const row_state *s, int method, bool bins,
 
 INLINE bool split_as(int method, bool bins, const row_state *s, convi_sample_row in)
 {
-    const ptrdiff_t stride_bytes = s->row.count * (ptrdiff_t)sizeof(float);
-    const convi_sample_row head = {in.staged, CONV_F32, (char *)in.staged, 0,
-                                   in.begin,  in.rows,  stride_bytes};
-    const convi_sample_row tail = {in.staged,   CONV_F32,     (char *)(in.staged + in.end),
+    const ptrdiff_t stride_bytes = s->row.count * (ptrdiff_t)sizeof(real);
+    const convi_sample_row head = {in.staged, REAL_TYPE, (char *)in.staged, 0,
+                                   in.begin,  in.rows,   stride_bytes};
+    const convi_sample_row tail = {in.staged,   REAL_TYPE,    (char *)(in.staged + in.end),
                                    in.end,      s->row.count, in.rows,
                                    stride_bytes};
     vec found = vec_set(0);
     DISPATCH_TYPE(in.type, split_run, s, method, bins, in, &found);
-    split_run(CONV_F32, s, method, bins, head, &found);
-    split_run(CONV_F32, s, method, bins, tail, &found);
+    split_run(REAL_TYPE, s, method, bins, head, &found);
+    split_run(REAL_TYPE, s, method, bins, tail, &found);
     return any_nonzero(found);
 }
 
@@ -121,7 +121,7 @@ static bool split(const convi_missing_rule *rule, const convi_missing_row *row,
     if (rule->method == CONVI_MISSING_ALPHA)
         return input->rows > 1 ? split_as(CONVI_MISSING_ALPHA, true, &s, *input)
                                : split_as(CONVI_MISSING_ALPHA, false, &s, *input);
-    if (row->offset != 0)
+    if (!REAL_IS_F64 && row->offset != 0)
         return input->rows > 1 ? split_as(OFFSET_MEAN, true, &s, *input)
                                : split_as(OFFSET_MEAN, false, &s, *input);
     if (rule->method == CONVI_MISSING_MEAN)
@@ -131,7 +131,7 @@ static bool split(const convi_missing_rule *rule, const convi_missing_row *row,
 }
 
 static bool has_transparent(const convi_missing_rule *rule, const convi_missing_row *row,
-                            float threshold)
+                            real threshold)
 {
     const row_state s = begin_row(rule, row);
     vec found = vec_set(0);
@@ -150,7 +150,7 @@ INLINE vec mean_of(conv_type type, vec total, vec weight, convi_missing_filter f
     const vec gain = vec_div(vec_set(filter.sum), weight), bias = vec_set(filter.bias);
     if (convi_is_integer(type))
         return vec_fma(total, gain, bias);
-    const vec limit = vec_larger(vec_abs(total), vec_set(FLT_MAX));
+    const vec limit = vec_larger(vec_abs(total), vec_set(REAL_MAX));
     return vec_add(vec_clamp(vec_mul(total, gain), vec_sub(vec_set(0), limit), limit), bias);
 }
 
@@ -226,8 +226,8 @@ INLINE void merge_run(conv_type type, const row_state *s, int method, convi_samp
     for (; x < out.end; x += LANES) {
         const vec output = merge_vector(s, method, type, x);
         prefetch_far(out.prefetched + x * bytes);
-        if (type == CONV_F32 && out.streams)
-            vec_stream((float *)out.samples + x, output);
+        if (type == REAL_TYPE && out.streams)
+            vec_stream((real *)out.samples + x, output);
         else
             store_vectors(type, out.samples + x * bytes, &output, 1);
     }
@@ -236,22 +236,22 @@ INLINE void merge_run(conv_type type, const row_state *s, int method, convi_samp
 INLINE void merge_as(int method, const row_state *s, convi_sample_row out)
 {
     DISPATCH_TYPE(out.type, merge_run, s, method, out);
-    merge_run(CONV_F32, s, method,
+    merge_run(REAL_TYPE, s, method,
               (convi_sample_row){.samples = (char *)out.staged,
                                  out.end,
                                  s->row.count,
                                  .prefetched = (uintptr_t)out.staged});
 }
 
-static void merge(const convi_missing_rule *rule, const convi_missing_row *row,
-                  const float *anchors, convi_missing_filter filter, const convi_sample_row *output)
+static void merge(const convi_missing_rule *rule, const convi_missing_row *row, const real *anchors,
+                  convi_missing_filter filter, const convi_sample_row *output)
 {
     row_state s = begin_row(rule, row);
     s.anchors = anchors;
     s.filter = filter;
     if (rule->method == CONVI_MISSING_ALPHA)
         merge_as(CONVI_MISSING_ALPHA, &s, *output);
-    else if (row->weights && row->offset != 0)
+    else if (row->weights && !REAL_IS_F64 && row->offset != 0)
         merge_as(OFFSET_MEAN, &s, *output);
     else if (row->weights)
         merge_as(CONVI_MISSING_MEAN, &s, *output);

@@ -11,13 +11,13 @@
 
 enum { CONVI_MISSING_PREFETCH_BYTES = 2048, CONVI_MISSING_COUNT_UNIT = 257 };
 
-/* Each array has room for `count` floats, rounded up to whole vectors, which are all processed. */
+/* Each array has room for `count` reals, rounded up to whole vectors, which are all processed. */
 typedef struct convi_missing_row {
-    float *values, *weights;
+    real *values, *weights;
     ptrdiff_t count;
     /*
      * For alpha only. The row holds whole pixels of `pixel` samples, which divides the lanes, or
-     * else one channel. The alpha channel's row lies `alpha` floats on, so 0 for whole pixels.
+     * else one channel. The alpha channel's row lies `alpha` reals on, so 0 for whole pixels.
      */
     ptrdiff_t pixel, alpha;
     /*
@@ -25,15 +25,15 @@ typedef struct convi_missing_row {
      * x + offset, with offset = 257 * T - 128. The average / 257 then rounds to the number of valid
      * samples. The merge takes a filter whose sum is T, and whose bias is -offset.
      */
-    float offset;
+    real offset;
 } convi_missing_row;
 
 /*
  * A row of samples. The whole vectors from `begin` to before `end` are contiguous in the caller's
- * tensor. The others pass through `staged`, as floats.
+ * tensor. The others pass through `staged`, as reals.
  */
 typedef struct convi_sample_row {
-    float *staged; /* Indexed from the start of the row. It may be the row's `values`. */
+    real *staged; /* Indexed from the start of the row. It may be the row's `values`. */
     conv_type type;
     char *samples; /* Sample `begin`. */
     ptrdiff_t begin, end;
@@ -50,14 +50,13 @@ typedef struct convi_missing_kernels {
                   const convi_sample_row *input);
     /* Whether any filtered alpha in a row that holds the alpha channel is at most `threshold`. */
     bool (*has_transparent)(const convi_missing_rule *rule, const convi_missing_row *row,
-                            float threshold);
+                            real threshold);
     /*
      * `output->begin` must be 0. `weights` may be NULL where no output needs them, and `anchors`
      * if none is missing.
      */
-    void (*merge)(const convi_missing_rule *rule, const convi_missing_row *row,
-                  const float *anchors, convi_missing_filter filter,
-                  const convi_sample_row *output);
+    void (*merge)(const convi_missing_rule *rule, const convi_missing_row *row, const real *anchors,
+                  convi_missing_filter filter, const convi_sample_row *output);
 } convi_missing_kernels;
 
 #endif

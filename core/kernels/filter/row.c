@@ -5,10 +5,10 @@
 #include "backend/accuracy.h"
 #include "kernels/isa.h"
 
-INLINE void add_tap_group(int length, int spacing, vec *acc, const float *from,
+INLINE void add_tap_group(int length, int spacing, vec *acc, const real *from,
                           const convi_tap_group *group)
 {
-    const float *samples = opaque(from + group->offset);
+    const real *samples = opaque(from + group->offset);
     vec_factor weights[CONVI_MAX_TAP_GROUP];
     vec last = vec_set(0);
     UNROLLED_FOR (int tap = 0; tap < length; tap++)
@@ -26,7 +26,7 @@ INLINE void add_tap_group(int length, int spacing, vec *acc, const float *from,
 }
 
 INLINE void filter_line(int spacing, bool compensates, const convi_row_filter *filter,
-                        const float *from, ptrdiff_t width, float *to, convi_prefetch ahead)
+                        const real *from, ptrdiff_t width, real *to, convi_prefetch ahead)
 {
     const convi_tap_group *const first = filter->tap_groups, *const end = first + filter->count;
     const int max_length = spacing % LANES ? CONVI_MAX_SHIFTED_TAP_GROUP : CONVI_MAX_TAP_GROUP;
@@ -48,20 +48,22 @@ INLINE void filter_line(int spacing, bool compensates, const convi_row_filter *f
             }
         UNROLLED_FOR (int v = 0; v < ROW_VECTORS * compensates; v++)
             acc[v] = vec_add(acc[v], totals[v]);
-        store_vectors(CONV_F32, to + x, acc, ROW_VECTORS);
+        store_vectors(REAL_TYPE, to + x, acc, ROW_VECTORS);
     }
 }
 
+#define SPACINGS REAL_CHOICE(ROW_SPACINGS, ROW_SPACINGS_F64)
+
 #define DEFINE(spacing)                                                                            \
-    static void run_##spacing(const convi_row_filter *filter, const float *from, ptrdiff_t width,  \
-                              float *to, const convi_prefetch *ahead)                              \
+    static void run_##spacing(const convi_row_filter *filter, const real *from, ptrdiff_t width,   \
+                              real *to, const convi_prefetch *ahead)                               \
     {                                                                                              \
         if (filter->compensates)                                                                   \
             filter_line(spacing, true, filter, from, width, to, *ahead);                           \
         else                                                                                       \
             filter_line(spacing, false, filter, from, width, to, *ahead);                          \
     }
-ROW_SPACINGS(DEFINE)
+SPACINGS(DEFINE)
 
 #define LIST(spacing) {run_##spacing, (ROW_VECTORS * LANES), spacing},
-const convi_row_kernel ISA_NAME(row)[] = {ROW_SPACINGS(LIST){NULL, 0, 0}};
+const convi_row_kernel ISA_NAME(row)[] = {SPACINGS(LIST){NULL, 0, 0}};

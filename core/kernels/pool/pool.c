@@ -17,7 +17,7 @@ enum {
     STORE_AHEAD = 1024, /* Bytes. */
     LOAD_AHEAD = 2048,
     GROUP_FLOATS = GROUP * LANES,
-    /* Partial sums of this length are f32, and their total is f64. */
+    /* Partial sums of this length are reals, and their total is f64. */
     PARTIAL_SUM_FLOATS = 32 * GROUP_FLOATS
 };
 
@@ -32,23 +32,23 @@ INLINE double reduce_scalars(convi_reducer r, double a, double b)
     __builtin_unreachable();
 }
 
-/* Returns the number of floats from `to` to the next cache line boundary. */
-INLINE ptrdiff_t floats_to_line(const float *to)
+/* Returns the number of reals from `to` to the next cache line boundary. */
+INLINE ptrdiff_t floats_to_line(const real *to)
 {
-    return (ptrdiff_t)(-(uintptr_t)to % CONVI_CACHE_LINE / sizeof(float));
+    return (ptrdiff_t)(-(uintptr_t)to % CONVI_CACHE_LINE / sizeof(real));
 }
 
 /* vec_max() reads an operand twice. vec_keep() stops the compiler from loading it twice. */
-INLINE vec load_sample(convi_reducer r, const float *from)
+INLINE vec load_sample(convi_reducer r, const real *from)
 {
     return convi_is_selection(r) ? vec_keep(vec_load(from)) : vec_load(from);
 }
 
 /* Windows of 2x2 or 3x3. */
 INLINE void small_windows(convi_reducer r, int side, int vectors, const convi_pool_windows *w,
-                          const float *in, vec *result)
+                          const real *in, vec *result)
 {
-    const float *tap[3 * 3];
+    const real *tap[3 * 3];
     tap[0] = opaque(in);
     UNROLLED_FOR (int i = 1; i < side * side; i++)
         tap[i] = (i % side ? tap[i - i % side] : opaque(in + i / side * w->row_stride)) +
@@ -64,7 +64,7 @@ INLINE void small_windows(convi_reducer r, int side, int vectors, const convi_po
     }
 }
 
-INLINE vec pool_column(convi_reducer r, const convi_pool_windows *w, const float *in)
+INLINE vec pool_column(convi_reducer r, const convi_pool_windows *w, const real *in)
 {
     return reduce3(r, vec_load(in), load_sample(r, in + w->row_stride),
                    load_sample(r, in + 2 * w->row_stride));
@@ -72,7 +72,7 @@ INLINE vec pool_column(convi_reducer r, const convi_pool_windows *w, const float
 
 /* Windows of 3x3 with adjacent columns. Each column is pooled once, and reused by lane shifts. */
 INLINE void sliding_windows(convi_reducer r, int vectors, const convi_pool_windows *w,
-                            const float *in, vec *result)
+                            const real *in, vec *result)
 {
     vec left = pool_column(r, w, in);
     UNROLLED_FOR (int v = 0; v < vectors; v++, in += LANES) {
@@ -87,7 +87,7 @@ INLINE void sliding_windows(convi_reducer r, int vectors, const convi_pool_windo
 }
 
 /* Loads one tap of vector `v`, for any_windows(). */
-INLINE vec load_tap(convi_reducer r, int side, const convi_pool_windows *w, const float *at, int v)
+INLINE vec load_tap(convi_reducer r, int side, const convi_pool_windows *w, const real *at, int v)
 {
     const vec sample = side == PARTIAL ? vec_load_part(at + v * w->in_stride, (int)w->length)
                                        : load_sample(r, at + v * LANES);
@@ -96,12 +96,12 @@ INLINE vec load_tap(convi_reducer r, int side, const convi_pool_windows *w, cons
 
 /* Sums row by row, so that the rounding error grows with the window's sides and not its area. */
 INLINE void any_windows(convi_reducer r, int side, int vectors, const convi_pool_windows *w,
-                        const float *in, vec *result)
+                        const real *in, vec *result)
 {
     UNROLLED_FOR (int v = 0; v < vectors; v++)
         result[v] = vec_identity(r);
     for (ptrdiff_t y = 0; y < w->rows; y++) {
-        const float *at = in + y * w->row_stride;
+        const real *at = in + y * w->row_stride;
         vec row[GROUP];
         UNROLLED_FOR (int v = 0; v < vectors; v++)
             row[v] = load_tap(r, side, w, at, v);
@@ -117,7 +117,7 @@ INLINE void any_windows(convi_reducer r, int side, int vectors, const convi_pool
 
 /* `side` is 2, 3, SLIDING, SCALED, PARTIAL, or 0 for any window. */
 INLINE void pool_vectors(convi_reducer r, int side, int vectors, bool stream,
-                         const convi_pool_windows *w, const float *in, float *out)
+                         const convi_pool_windows *w, const real *in, real *out)
 {
     vec result[GROUP];
     if (side == SLIDING)
@@ -139,8 +139,8 @@ INLINE void pool_vectors(convi_reducer r, int side, int vectors, bool stream,
 }
 
 /* Pools outputs `x` to `end`, where end >= LANES. The last vector overlaps the one before it. */
-INLINE void pool_rest(convi_reducer r, int side, const convi_pool_windows *w, const float *in,
-                      float *out, ptrdiff_t x, ptrdiff_t end)
+INLINE void pool_rest(convi_reducer r, int side, const convi_pool_windows *w, const real *in,
+                      real *out, ptrdiff_t x, ptrdiff_t end)
 {
     for (; x < end; x += LANES) {
         const ptrdiff_t at = convi_min(x, end - LANES);
@@ -148,8 +148,8 @@ INLINE void pool_rest(convi_reducer r, int side, const convi_pool_windows *w, co
     }
 }
 
-INLINE void pool_run(convi_reducer r, int side, const convi_pool_windows *w, const float *in,
-                     float *out)
+INLINE void pool_run(convi_reducer r, int side, const convi_pool_windows *w, const real *in,
+                     real *out)
 {
     /* A general window is latency-bound, so an overlapping last group beats single vectors. */
     const ptrdiff_t min_length = side == 0 && w->length > GROUP_FLOATS ? LANES + 1 : GROUP_FLOATS;
@@ -157,7 +157,7 @@ INLINE void pool_run(convi_reducer r, int side, const convi_pool_windows *w, con
     for (; x + min_length <= w->length; x += GROUP_FLOATS) {
         x = side == 0 ? convi_min(x, w->length - GROUP_FLOATS) : x;
         if (w->length >= LONG_RUN) {
-            UNROLLED_FOR (int i = 0; i < GROUP_FLOATS; i += CONVI_LINE_FLOATS) {
+            UNROLLED_FOR (int i = 0; i < GROUP_FLOATS; i += CONVI_LINE_REALS) {
                 prefetch_near((uintptr_t)(out + x + i) + STORE_AHEAD);
                 prefetch_far((uintptr_t)(in + (w->rows - 1) * w->row_stride + x + i) + LOAD_AHEAD);
             }
@@ -174,23 +174,23 @@ INLINE void pool_run(convi_reducer r, int side, const convi_pool_windows *w, con
 INLINE void pool_streamed(convi_reducer r, int side, const convi_pool_windows *w)
 {
     const ptrdiff_t streamed =
-        (w->length - 2 * LANES - CONVI_LINE_FLOATS) / GROUP_FLOATS * GROUP_FLOATS;
+        (w->length - 2 * LANES - CONVI_LINE_REALS) / GROUP_FLOATS * GROUP_FLOATS;
     const ptrdiff_t ahead = (w->rows - 1) * w->row_stride + w->runs * w->in_stride;
     /* Prefetches the rows' ends: a plain store that misses would stall the streaming stores. */
     for (ptrdiff_t run = 0; run < w->runs; run++)
-        for (ptrdiff_t x = streamed; x < w->length + 3 * CONVI_LINE_FLOATS; x += CONVI_LINE_FLOATS)
-            prefetch_near((uintptr_t)(w->out + run * w->out_stride) + x * sizeof(float));
+        for (ptrdiff_t x = streamed; x < w->length + 3 * CONVI_LINE_REALS; x += CONVI_LINE_REALS)
+            prefetch_near((uintptr_t)(w->out + run * w->out_stride) + x * sizeof(real));
     for (ptrdiff_t x = 0; x < streamed; x += GROUP_FLOATS)
         for (ptrdiff_t run = 0; run < w->runs; run++) {
-            float *out = w->out + run * w->out_stride;
+            real *out = w->out + run * w->out_stride;
             const ptrdiff_t at = floats_to_line(out + LANES) + LANES + x;
-            const float *in = w->in + run * w->in_stride + at;
-            UNROLLED_FOR (int i = 0; i < GROUP_FLOATS; i += CONVI_LINE_FLOATS)
-                prefetch_far((uintptr_t)in + (ahead + i) * sizeof(float));
+            const real *in = w->in + run * w->in_stride + at;
+            UNROLLED_FOR (int i = 0; i < GROUP_FLOATS; i += CONVI_LINE_REALS)
+                prefetch_far((uintptr_t)in + (ahead + i) * sizeof(real));
             pool_vectors(r, side, GROUP, true, w, in, out + at);
         }
     for (ptrdiff_t run = 0; run < w->runs; run++) {
-        float *out = w->out + run * w->out_stride;
+        real *out = w->out + run * w->out_stride;
         const ptrdiff_t begin = floats_to_line(out + LANES) + LANES;
         pool_rest(r, side, w, w->in + run * w->in_stride, out, 0, begin);
         pool_rest(r, side, w, w->in + run * w->in_stride, out, begin + streamed, w->length);
@@ -232,7 +232,7 @@ INLINE void windows(convi_reducer r, const convi_pool_windows *given)
                          w.out + run * w.out_stride);
     } else if (r == CONVI_REDUCE_MEAN && w.scale != 1) {
         scaled_windows(given);
-    } else if (LANES > 1 && w.stream && w.length >= 16 * CONVI_LINE_FLOATS) {
+    } else if (LANES > 1 && w.stream && w.length >= 16 * CONVI_LINE_REALS) {
         if (slides)
             pool_streamed(r, SLIDING, &w);
         else
@@ -259,9 +259,9 @@ INLINE vec join_vector(convi_reducer r, bool compensates, const convi_pool_join 
     const vec mean = vec_div(whole, vec_mul(vec_load(j->counts + x), vec_set(j->rows)));
     if (!compensates)
         return mean;
-    /* Rounding may take the mean of finite floats just past FLT_MAX. */
+    /* Rounding may take the mean of finite reals just past FLT_MAX. */
     return vec_if_less(vec_abs(whole), vec_set(INFINITY),
-                       vec_clamp(mean, vec_set(-FLT_MAX), vec_set(FLT_MAX)), mean);
+                       vec_clamp(mean, vec_set(-REAL_MAX), vec_set(REAL_MAX)), mean);
 }
 
 /* The lines have room for a vector past their ends. */
@@ -284,8 +284,8 @@ INLINE void join(convi_reducer r, bool compensates, const convi_pool_join *given
     if (LANES > 1 && j.stream) {
         x = convi_min(floats_to_line(j.out), j.count);
         join_part(r, compensates, &j, 0, x);
-        for (; x + CONVI_LINE_FLOATS <= j.count; x += CONVI_LINE_FLOATS)
-            UNROLLED_FOR (int i = 0; i < CONVI_LINE_FLOATS; i += LANES)
+        for (; x + CONVI_LINE_REALS <= j.count; x += CONVI_LINE_REALS)
+            UNROLLED_FOR (int i = 0; i < CONVI_LINE_REALS; i += LANES)
                 vec_stream(j.out + x + i, join_vector(r, compensates, &j, x + i));
     }
     join_part(r, compensates, &j, x, j.count);
@@ -306,8 +306,8 @@ INLINE vec accumulate(convi_reducer r, bool compensates, accumulator *acc, ptrdi
     return compensates ? vec_add(acc->total, acc->rest) : acc->rest;
 }
 
-INLINE void scan(convi_reducer r, bool compensates, const float *first, float *lines,
-                 ptrdiff_t count, ptrdiff_t rows, ptrdiff_t line_stride)
+INLINE void scan(convi_reducer r, bool compensates, const real *first, real *lines, ptrdiff_t count,
+                 ptrdiff_t rows, ptrdiff_t line_stride)
 {
     for (ptrdiff_t x = 0; x < count; x += GROUP_FLOATS) {
         accumulator part[GROUP];
@@ -315,17 +315,17 @@ INLINE void scan(convi_reducer r, bool compensates, const float *first, float *l
             part[v] = (accumulator){vec_set(0), vec_load(first + x + v * LANES)};
         for (ptrdiff_t y = 0; y < rows; y++)
             UNROLLED_FOR (int v = 0; v < GROUP; v++) {
-                float *at = lines + y * line_stride + x + v * LANES;
+                real *at = lines + y * line_stride + x + v * LANES;
                 vec_store(at, accumulate(r, compensates, part + v, y, vec_load(at)));
             }
     }
 }
 
 /* Scans the block backwards for its suffixes, and joins each with a prefix of the next block. */
-INLINE void van_herk_block(convi_reducer r, bool compensates, float *item, ptrdiff_t size,
+INLINE void van_herk_block(convi_reducer r, bool compensates, real *item, ptrdiff_t size,
                            ptrdiff_t taps)
 {
-    float *last = item + (taps - 1) * size, *at = last;
+    real *last = item + (taps - 1) * size, *at = last;
     accumulator part = {vec_set(0), vec_load(last)};
     UNROLLED_BY_4_FOR(ptrdiff_t i = 1; i < taps; i++)
     {
@@ -342,8 +342,8 @@ INLINE void van_herk_block(convi_reducer r, bool compensates, float *item, ptrdi
     }
 }
 
-INLINE void van_herk(convi_reducer r, bool compensates, float *items, ptrdiff_t size,
-                     ptrdiff_t taps, ptrdiff_t blocks, const convi_prefetch *ahead)
+INLINE void van_herk(convi_reducer r, bool compensates, real *items, ptrdiff_t size, ptrdiff_t taps,
+                     ptrdiff_t blocks, const convi_prefetch *ahead)
 {
     ptrdiff_t done_bytes = ahead->start;
     for (ptrdiff_t block = 0; block < blocks; block++) {
@@ -357,17 +357,17 @@ INLINE void van_herk(convi_reducer r, bool compensates, float *items, ptrdiff_t 
 }
 
 /* Sums whole vectors in f64, where their sum in f32 may have overflowed. */
-static double wide_sum(const float *line, ptrdiff_t count)
+static double wide_sum(const real *line, ptrdiff_t count)
 {
     dvec sums = dvec_set(0);
     for (ptrdiff_t x = 0; x < count; x += DOUBLE_LANES)
-        sums += dvec_load_f32(line + x);
+        sums += REAL_CHOICE(dvec_load_f32, dvec_load)(line + x);
     double lanes[DOUBLE_LANES];
     dvec_store(lanes, dvec_running_sum(sums));
     return lanes[DOUBLE_LANES - 1];
 }
 
-INLINE double reduce_line(convi_reducer r, double partial, const float *line, ptrdiff_t count)
+INLINE double reduce_line(convi_reducer r, double partial, const real *line, ptrdiff_t count)
 {
     ptrdiff_t x = 0;
     while (x + LANES <= count) {
@@ -381,11 +381,11 @@ INLINE double reduce_line(convi_reducer r, double partial, const float *line, pt
                 part[v] = reduce2(r, part[v], vec_load(line + x + v * LANES));
         for (; x + LANES <= end; x += LANES)
             part[0] = reduce2(r, part[0], vec_load(line + x));
-        float lanes[LANES];
+        real lanes[LANES];
         vec_store(lanes, reduce3(r, reduce2(r, part[0], part[1]), part[2], part[3]));
         for (int i = 0; i < LANES; i++)
             partial = reduce_scalars(r, partial, lanes[i]);
-        if (r == CONVI_REDUCE_MEAN && !isfinite(partial) && !isnan(before))
+        if (!REAL_IS_F64 && r == CONVI_REDUCE_MEAN && !isfinite(partial) && !isnan(before))
             partial = before + wide_sum(line + begin, x - begin);
     }
     for (; x < count; x++)
@@ -398,12 +398,12 @@ INLINE double reduce_line(convi_reducer r, double partial, const float *line, pt
     {                                                                                              \
         join(r, compensates, j);                                                                   \
     }                                                                                              \
-    static void name##_scan(const float *first, float *lines, ptrdiff_t count, ptrdiff_t rows,     \
+    static void name##_scan(const real *first, real *lines, ptrdiff_t count, ptrdiff_t rows,       \
                             ptrdiff_t line_stride)                                                 \
     {                                                                                              \
         scan(r, compensates, first, lines, count, rows, line_stride);                              \
     }                                                                                              \
-    static void name##_van_herk(float *items, ptrdiff_t size, ptrdiff_t taps, ptrdiff_t blocks,    \
+    static void name##_van_herk(real *items, ptrdiff_t size, ptrdiff_t taps, ptrdiff_t blocks,     \
                                 const convi_prefetch *ahead)                                       \
     {                                                                                              \
         van_herk(r, compensates, items, size, taps, blocks, ahead);                                \
@@ -415,7 +415,7 @@ INLINE double reduce_line(convi_reducer r, double partial, const float *line, pt
     {                                                                                              \
         windows(r, w);                                                                             \
     }                                                                                              \
-    static double name##_reduce_line(double partial, const float *line, ptrdiff_t count)           \
+    static double name##_reduce_line(double partial, const real *line, ptrdiff_t count)            \
     {                                                                                              \
         return reduce_line(r, partial, line, count);                                               \
     }
@@ -424,7 +424,7 @@ SPECIALISE(sum, CONVI_REDUCE_MEAN)
 SPECIALISE(max, CONVI_REDUCE_MAX)
 SPECIALISE_BLOCKS(compensated, CONVI_REDUCE_MEAN, true)
 
-static void carry(float *totals, float *rests, ptrdiff_t count)
+static void carry(real *totals, real *rests, ptrdiff_t count)
 {
     for (ptrdiff_t x = 0; x < count; x += LANES) {
         vec total = vec_load(totals + x);
@@ -433,19 +433,19 @@ static void carry(float *totals, float *rests, ptrdiff_t count)
     }
 }
 
-static void transpose_in(const float *lines, ptrdiff_t stride, ptrdiff_t count, float *columns)
+static void transpose_in(const real *lines, ptrdiff_t stride, ptrdiff_t count, real *columns)
 {
     for (ptrdiff_t x = 0; x < count; x += LANES)
         vec_transpose(columns + x * LANES, LANES, lines + x, stride);
 }
 
-static void transpose_out(const float *columns, ptrdiff_t count, float *lines, ptrdiff_t stride)
+static void transpose_out(const real *columns, ptrdiff_t count, real *lines, ptrdiff_t stride)
 {
     for (ptrdiff_t x = 0; x < count; x += LANES)
         vec_transpose(lines + x, stride, columns + x * LANES, LANES);
 }
 
-static void gather(float *items, ptrdiff_t size, ptrdiff_t stride, ptrdiff_t count)
+static void gather(real *items, ptrdiff_t size, ptrdiff_t stride, ptrdiff_t count)
 {
     for (ptrdiff_t i = 1; i < count; i++)
         for (ptrdiff_t x = 0; x < size; x += LANES)
@@ -453,14 +453,14 @@ static void gather(float *items, ptrdiff_t size, ptrdiff_t stride, ptrdiff_t cou
 }
 
 /* sums[i] = sums[i - LANES] + the last LANES differences, which a doubling scan adds up. */
-static void running_sums(const float *line, ptrdiff_t taps, ptrdiff_t count, float *sums)
+static void running_sums(const real *line, ptrdiff_t taps, ptrdiff_t count, real *sums)
 {
     enum { DOUBLINGS = (LANES > 1) + (LANES > 2) + (LANES > 4) + (LANES > 8) };
     vec earlier[DOUBLINGS + 1], total = vec_set(0);
     ptrdiff_t x = 0;
     for (; x + LANES <= taps; x += LANES)
         total = vec_add(total, vec_load(line + x));
-    float first = sum_of_lanes(total);
+    real first = sum_of_lanes(total);
     for (; x < taps; x++)
         first += line[x];
     vec_store(sums, total = vec_set(first));
@@ -477,9 +477,13 @@ static void running_sums(const float *line, ptrdiff_t taps, ptrdiff_t count, flo
     }
 }
 
+#define F32_ONLY(function) (REAL_IS_F64 ? NULL : (function))
+
 const convi_pool_kernels ISA_NAME(pool) = {
-    .reducers[CONVI_REDUCE_MEAN] = {sum_windows, sum_join, sum_scan, sum_van_herk, sum_reduce_line},
-    .reducers[CONVI_REDUCE_MAX] = {max_windows, max_join, max_scan, max_van_herk, max_reduce_line},
+    .reducers[CONVI_REDUCE_MEAN] = {F32_ONLY(sum_windows), sum_join, sum_scan, sum_van_herk,
+                                    sum_reduce_line},
+    .reducers[CONVI_REDUCE_MAX] = {F32_ONLY(max_windows), max_join, max_scan, max_van_herk,
+                                   max_reduce_line},
     .compensated_sum = {.join = compensated_join,
                         .scan = compensated_scan,
                         .van_herk = compensated_van_herk},
@@ -487,5 +491,5 @@ const convi_pool_kernels ISA_NAME(pool) = {
     .transpose_in = transpose_in,
     .transpose_out = transpose_out,
     .gather = gather,
-    .running_sums = running_sums,
+    .running_sums = F32_ONLY(running_sums),
 };

@@ -38,26 +38,26 @@ static inline convi_short_inverse convi_short_inverse_of(ptrdiff_t count)
                                  shift};
 }
 
-/* `runs` runs of `length` adjacent outputs, whose windows have one shape. Strides are in floats. */
+/* `runs` runs of `length` adjacent outputs, whose windows have one shape. Strides are in reals. */
 typedef struct convi_pool_windows {
-    const float *in;
-    float *out;
+    const real *in;
+    real *out;
     ptrdiff_t runs, length, in_stride, out_stride;
     ptrdiff_t rows, columns, row_stride, column_stride;
-    float scale, divisor;  /* An average is sum(sample * scale) / divisor. */
+    real scale, divisor;   /* An average is sum(sample * scale) / divisor. */
     convi_inverse inverse; /* The microkernel sets this. */
     bool stream; /* Non-temporal stores, which need a fence later. The runs are then rows. */
 } convi_pool_windows;
 
 /* The last step of van Herk's method, for `count` columns: out = reduce(suffix, prefix, last). */
 typedef struct convi_pool_join {
-    const float *suffix, *prefix, *last; /* Lines of `count` floats. */
-    const float *carried;                /* The high part of a compensated prefix. */
-    float *next_prefix;                  /* Receives reduce(prefix, last). */
-    const float *counts;                 /* A sum is divided by counts[x] * rows. */
-    float rows;
+    const real *suffix, *prefix, *last; /* Lines of `count` reals. */
+    const real *carried;                /* The high part of a compensated prefix. */
+    real *next_prefix;                  /* Receives reduce(prefix, last). */
+    const real *counts;                 /* A sum is divided by counts[x] * rows. */
+    real rows;
     ptrdiff_t count;
-    float *out;
+    real *out;
     ptrdiff_t prefetch_bytes; /* The prefetch distance from `out`. */
     bool stream;
 } convi_pool_join;
@@ -66,34 +66,34 @@ typedef struct convi_reducer_kernels {
     void (*windows)(const convi_pool_windows *windows);
     void (*join)(const convi_pool_join *join);
     /* Scans down `rows` lines in place, starting from `first`. Rounds `count` up to 4 vectors. */
-    void (*scan)(const float *first, float *lines, ptrdiff_t count, ptrdiff_t rows,
+    void (*scan)(const real *first, real *lines, ptrdiff_t count, ptrdiff_t rows,
                  ptrdiff_t line_stride);
     /*
-     * Van Herk's method in place, on `blocks` + 1 blocks of `taps` items. An item is `size` floats,
+     * Van Herk's method in place, on `blocks` + 1 blocks of `taps` items. An item is `size` reals,
      * in whole vectors. Item i outside the last block becomes reduce(items[i..i + taps)). For
      * `ahead`, a column is one block.
      */
-    void (*van_herk)(float *items, ptrdiff_t size, ptrdiff_t taps, ptrdiff_t blocks,
+    void (*van_herk)(real *items, ptrdiff_t size, ptrdiff_t taps, ptrdiff_t blocks,
                      const struct convi_prefetch *ahead);
     /* Returns reduce(partial, line[0..count)). Only short partial sums are made in f32. */
-    double (*reduce_line)(double partial, const float *line, ptrdiff_t count);
+    double (*reduce_line)(double partial, const real *line, ptrdiff_t count);
 } convi_reducer_kernels;
 
 typedef struct convi_pool_kernels {
     convi_reducer_kernels reducers[CONVI_REDUCERS];
     convi_reducer_kernels compensated_sum; /* It has only `join`, `scan` and `van_herk`. */
-    /* Applies carry_into() to `count` floats, which are whole vectors. */
-    void (*carry)(float *totals, float *rests, ptrdiff_t count);
+    /* Applies carry_into() to `count` reals, which are whole vectors. */
+    void (*carry)(real *totals, real *rests, ptrdiff_t count);
     /* These transpose between LANES lines and one vector per column, LANES columns at a time. */
-    void (*transpose_in)(const float *lines, ptrdiff_t stride, ptrdiff_t count, float *columns);
-    void (*transpose_out)(const float *columns, ptrdiff_t count, float *lines, ptrdiff_t stride);
-    /* Packs `count` items of `size` floats (whole vectors) that lie `stride` floats apart. */
-    void (*gather)(float *items, ptrdiff_t size, ptrdiff_t stride, ptrdiff_t count);
+    void (*transpose_in)(const real *lines, ptrdiff_t stride, ptrdiff_t count, real *columns);
+    void (*transpose_out)(const real *columns, ptrdiff_t count, real *lines, ptrdiff_t stride);
+    /* Packs `count` items of `size` reals (whole vectors) that lie `stride` reals apart. */
+    void (*gather)(real *items, ptrdiff_t size, ptrdiff_t stride, ptrdiff_t count);
     /*
      * The running sums of `count` windows of `taps` integers, which must be exact in f32. They
      * start at sums[LANES - 1]. It may read and write one vector past the ends.
      */
-    void (*running_sums)(const float *line, ptrdiff_t taps, ptrdiff_t count, float *sums);
+    void (*running_sums)(const real *line, ptrdiff_t taps, ptrdiff_t count, real *sums);
 } convi_pool_kernels;
 
 enum { CONVI_PIXEL_ROWS = 2 };

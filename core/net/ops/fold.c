@@ -71,7 +71,7 @@ static conv_status fold_integers(const convi_step *s)
 
 static double evaluate_f64(convi_function function, double a, double b, double c)
 {
-    typedef double real;
+    typedef double number;
     switch (function) {
         CONVI_FUNCTIONS(CONVI_FUNCTION_CASE)
     }
