@@ -60,4 +60,45 @@ INLINE i32vec i32vec_permute(i32vec a, i32vec lanes)
     return (i32vec)_mm512_maskz_permutexvar_epi32(kept, (ivec)lanes, (ivec)a);
 }
 
+INLINE u8vec halves_in_order(u8vec first, u8vec second, int index)
+{
+    const ivec order = _mm512_setr_epi64(0, 1, 8, 9, 2, 3, 10, 11) + 4LL * index;
+    return (u8vec)_mm512_permutex2var_epi64((ivec)first, order, (ivec)second);
+}
+
+INLINE u8vec narrowed_in_order(u8vec narrowed)
+{
+    return (u8vec)_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7),
+                                           (ivec)narrowed);
+}
+
+INLINE u16vec u16vec_decrement_if_clear(u16vec a, u16vec bit)
+{
+    const __mmask32 is_clear = _mm512_testn_epi16_mask((ivec)a, (ivec)bit);
+    return (u16vec)_mm512_mask_sub_epi16((ivec)a, is_clear, (ivec)a, _mm512_set1_epi16(1));
+}
+
+INLINE u32vec u32vec_decrement_if_set(u32vec a, u32vec bit)
+{
+    const __mmask16 is_set = _mm512_test_epi32_mask((ivec)a, (ivec)bit);
+    return (u32vec)_mm512_mask_sub_epi32((ivec)a, is_set, (ivec)a, _mm512_set1_epi32(1));
+}
+
+INLINE u8vec u8vec_shuffle_blocks(u8vec a, u8block indices)
+{
+    return (u8vec)_mm512_shuffle_epi8((ivec)a, _mm512_broadcast_i32x4((__m128i)indices));
+}
+
+INLINE u8vec bytes_load_twelves(const void *from)
+{
+    const ivec order = _mm512_setr_epi32(0, 1, 2, 2, 3, 4, 5, 5, 6, 7, 8, 8, 9, 10, 11, 11);
+    return (u8vec)_mm512_permutexvar_epi32(order, (ivec)bytes_load_part(from, 48));
+}
+
+INLINE void bytes_store_twelves(void *to, u8vec bytes)
+{
+    const ivec order = _mm512_setr_epi32(0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 0, 0, 0, 0);
+    bytes_store_part(to, (u8vec)_mm512_permutexvar_epi32(order, (ivec)bytes), 48);
+}
+
 #endif

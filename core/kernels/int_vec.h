@@ -18,6 +18,10 @@ typedef uint32_t u32vec __attribute__((vector_size(VEC_BYTES)));
 typedef int32_t i32vec __attribute__((vector_size(VEC_BYTES)));
 typedef int64_t i64vec __attribute__((vector_size(VEC_BYTES)));
 
+/* The part of a vector within which x86 shuffles bytes. */
+enum { BLOCK_BYTES = 16 };
+typedef uint8_t u8block __attribute__((vector_size(BLOCK_BYTES)));
+
 /* These need no alignment. */
 INLINE u8vec bytes_load(const void *from)
 {
