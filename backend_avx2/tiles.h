@@ -30,6 +30,9 @@
 #define GEMM_KR2_NR_VECTORS 0
 
 /* On Zen 4, a stride of 2 gains a fifth from few columns and from prefetching the next line. */
+#define STENCILS(X) X(3, 1, 8) X(3, 0, 4) X(5, 1, 8)
+#define SYMMETRIC_OUTPUTS 4
+
 #define SLIDING_ROWS 2
 #define SLIDING_COLUMNS 14
 #define SLIDING_PREFETCH_BYTES 64

@@ -25,6 +25,9 @@
 #define DIRECT_BLOCKS_F64(X)                                                                       \
     X(4, 1, 6, 0) X(4, 1, 6, 1) X(4, 1, 6, 3) X(4, 1, 2, 0) X(1, 4, 6, 0) X(1, 1, 8, 0)
 #define ROW_SPACINGS_F64(X) X(8) X(1) X(3)
+/* X(side, is separable, rows). A separable one comes before a dense one of its side. */
+#define STENCILS(X) X(3, 1, 8) X(3, 0, 8) X(5, 1, 8) X(5, 0, 4) X(7, 1, 8)
+#define SYMMETRIC_OUTPUTS 8
 
 /* On Zen 4, MR x NR = 6 x 64 beats 7 x 32 by a tenth in 3x3 layers. */
 #define GEMM_NR_VECTORS 4

@@ -25,6 +25,8 @@
 #define GEMM_MR(vectors) ((vectors) <= 2 ? 8 : 6)
 #define GEMM_KR2_NR_VECTORS 0
 
+#define STENCILS(X)
+
 #define SLIDING_ROWS 4
 #define SLIDING_COLUMNS 32
 #define SLIDING_PREFETCH_BYTES 0
@@ -60,6 +62,8 @@
 #define GEMM_NR_VECTORS 2
 #define GEMM_MR(vectors) 4
 #define GEMM_KR2_NR_VECTORS 0
+
+#define STENCILS(X)
 
 #define SLIDING_ROWS 1
 #define SLIDING_COLUMNS 32

@@ -75,3 +75,11 @@ conv_status conv_morphology(conv_rank rank, const uint8_t *footprint, int64_t he
         desc.footprint = conv_tensor_dense(footprint, CONV_U8, 2, (const int64_t[]){height, width});
     return conv_rank_filter(&desc, input, output);
 }
+
+conv_status conv_resize(conv_interpolation method, const conv_tensor *input,
+                        const conv_tensor *output)
+{
+    conv_resize_desc desc = CONV_RESIZE_DESC_INIT;
+    desc.method = method;
+    return conv_resize_with(&desc, input, output);
+}

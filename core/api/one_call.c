@@ -13,7 +13,7 @@
 /* Such a job gets one thread, since even counting the process's CPUs would slow it down. */
 static const double SMALL_JOB_SECONDS = 3e-6;
 
-typedef enum call_kind { CONVOLUTION, POOLING, RANK } call_kind;
+typedef enum call_kind { CONVOLUTION, POOLING, RANK, RESIZE } call_kind;
 
 typedef struct call {
     call_kind kind;
@@ -30,6 +30,8 @@ static conv_status add_to_job(const call *c, conv_job *job)
         return conv_pool_desc_job(c->desc, c->input, c->output, job);
     case RANK:
         return conv_rank_desc_job(c->desc, c->input, c->output, job);
+    case RESIZE:
+        return conv_resize_desc_job(c->desc, c->input, c->output, job);
     }
     __builtin_unreachable();
 }
@@ -43,6 +45,8 @@ static conv_status create_plan(const call *c, conv_context *ctx, conv_plan **pla
         return conv_plan_create_pool(ctx, c->desc, c->input, c->output, NULL, plan);
     case RANK:
         return conv_plan_create_rank(ctx, c->desc, c->input, c->output, NULL, plan);
+    case RESIZE:
+        return conv_plan_create_resize(ctx, c->desc, c->input, c->output, NULL, plan);
     }
     __builtin_unreachable();
 }
@@ -132,17 +136,33 @@ conv_status conv_convolve(const conv_desc *desc, const conv_tensor *input,
                &key);
 }
 
+/* For a description without tensors. `known` holds its defaults, and is the call's `desc`. */
+static conv_status run_plain(const call *c, const char *name, const void *given, void *known,
+                             size_t size)
+{
+    const conv_status status =
+        given ? convi_struct_read(name, given, known, size) : convi_fail_null("the description");
+    if (status != CONV_OK)
+        return status;
+    convi_plan_key key;
+    start_key(&key, known, size, NULL, 0);
+    return run(c, &key);
+}
+
 conv_status conv_pool(const conv_pool_desc *desc, const conv_tensor *input,
                       const conv_tensor *output)
 {
     conv_pool_desc d = CONV_POOL_DESC_INIT;
-    const conv_status status = desc ? convi_struct_read("conv_pool_desc", desc, &d, sizeof d)
-                                    : convi_fail_null("the description");
-    if (status != CONV_OK)
-        return status;
-    convi_plan_key key;
-    start_key(&key, &d, sizeof d, NULL, 0);
-    return run(&(call){POOLING, &d, input, NULL, output}, &key);
+    return run_plain(&(call){POOLING, &d, input, NULL, output}, "conv_pool_desc", desc, &d,
+                     sizeof d);
+}
+
+conv_status conv_resize_with(const conv_resize_desc *desc, const conv_tensor *input,
+                             const conv_tensor *output)
+{
+    conv_resize_desc d = CONV_RESIZE_DESC_INIT;
+    return run_plain(&(call){RESIZE, &d, input, NULL, output}, "conv_resize_desc", desc, &d,
+                     sizeof d);
 }
 
 conv_status conv_rank_filter(const conv_rank_desc *desc, const conv_tensor *input,

@@ -15,6 +15,8 @@ const convi_algorithm *const convi_cpu_convolutions[] = {
     &convi_cpu_planes,
     &convi_cpu_batched,
     &convi_cpu_row_blocks,
+    &convi_cpu_stencil,
+    &convi_cpu_symmetric,
     &convi_cpu_general,
     NULL,
 };

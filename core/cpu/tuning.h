@@ -13,10 +13,14 @@ typedef struct convi_tuning {
     double min_streamed_bytes;
     /* Above this size, an input is slow to read many rows at a time. 0 if none was measured. */
     double max_multirow_input_bytes;
+    /* Up to this size, an image is fastest filtered in place, in bands of rows. */
+    double max_stencil_bytes;
     /* Whether rows that are streamed side by side stall each other when whole pages apart. */
     bool has_4k_aliasing;
     /* Whether L2 and L3 are slow beside the core's arithmetic, as those of a Xeon are. */
     bool has_slow_outer_caches;
+    /* Whether vector additions have execution units beside those of multiply-adds. */
+    bool has_separate_adders;
     /* The time to load and broadcast one float, in vector multiply-adds. At least 1. */
     double broadcast_cost;
     /*

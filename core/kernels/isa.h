@@ -32,6 +32,8 @@ extern const convi_pool_line_kernels ISA_NAME(pool_lines)[];
 extern const convi_pixel_kernel ISA_NAME(pool_pixels)[];
 extern const convi_plane_kernel ISA_NAME(planes)[];
 extern const convi_row_kernel ISA_NAME(row)[];
+extern const convi_stencil_kernel ISA_NAME(stencil)[];
+extern const convi_symmetric_kernels ISA_NAME(symmetric);
 extern const convi_resample_kernels ISA_NAME(resample);
 extern const convi_resize_kernels ISA_NAME(resize);
 extern const convi_missing_kernels ISA_NAME(missing);

@@ -10,6 +10,8 @@
 #include "kernels/fft/fft.h"
 #include "kernels/filter/missing.h"
 #include "kernels/filter/planes.h"
+#include "kernels/filter/stencil.h"
+#include "kernels/filter/symmetric.h"
 #include "kernels/match/resample.h"
 #include "kernels/match/score.h"
 #include "kernels/pool/lines.h"
@@ -54,6 +56,8 @@ typedef struct convi_line_kernels {
      */
     void (*emit)(const real *from, ptrdiff_t count, real bias, bool stream, real *to,
                  ptrdiff_t ahead);
+    /* Divides sums by a power of two. One that exceeds REAL_MAX only by its rounding saturates. */
+    void (*unscale)(real scale, ptrdiff_t count, real *sums);
 } convi_line_kernels;
 
 /* Whether other microkernels than `load` and `store` convert this type to and from reals. */
@@ -148,6 +152,8 @@ typedef struct convi_kernels {
     const convi_pixel_kernel *pool_pixels;     /* Ends with a NULL `run`. */
     const convi_plane_kernel *planes;          /* Ends with a NULL `run`. */
     const convi_row_kernel *row;               /* Ends with a NULL `run`. */
+    const convi_stencil_kernel *stencil;       /* Ends with a NULL `run`. */
+    const convi_symmetric_kernels *symmetric;  /* Its members are NULL where they would not pay. */
     const convi_fft_kernels *fft, *fft_f64;
     const convi_band_kernels *bands;
     const convi_score_kernels *score;

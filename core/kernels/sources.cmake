@@ -3,6 +3,7 @@ set(conv_kernel_sources
   table.c
   fft/bands.c fft/fft.c
   filter/direct.c filter/line.c filter/missing.c filter/planes.c filter/row.c
+  filter/stencil.c filter/symmetric.c
   graph/elementwise.c
   layer/depthwise.c layer/gemm.c layer/layer.c layer/sliding.c layer/winograd.c
   match/compare.c match/resample.c match/score.c

@@ -16,6 +16,19 @@ conv_status convi_simplified_create(const conv_context *ctx, const convi_problem
                                     const char *algorithm, convi_op_factory *create, convi_op **op);
 
 /*
+ * Writes a column and a row whose product is a matrix of the problem's reals. Returns false if
+ * there are none.
+ */
+bool convi_factor_matrix(const convi_problem *problem, const void *reals, ptrdiff_t rows,
+                         ptrdiff_t columns, void *column, void *row);
+
+/*
+ * Replaces an image's 2-D kernel by a column and a row in `*storage`, if it is separable and that
+ * is faster. The caller frees that with convi_free().
+ */
+conv_status convi_problem_factor(const conv_context *ctx, convi_problem *problem, void **storage);
+
+/*
  * As convi_op_create(), for a transposed convolution, which it makes of the device's ordinary ones.
  * A named algorithm must apply to each of those.
  */

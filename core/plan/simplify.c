@@ -222,12 +222,15 @@ conv_status convi_simplified_create(const conv_context *ctx, const convi_problem
     if (problem->in.d > 0) /* A volume's passes are simplified instead. */
         return create(ctx, problem, algorithm, op);
     convi_problem simple = *problem;
-    void *weights;
-    conv_status status = simplify(ctx, &simple, &weights);
+    void *factors = NULL, *weights = NULL;
+    conv_status status = algorithm ? CONV_OK : convi_problem_factor(ctx, &simple, &factors);
+    if (status == CONV_OK)
+        status = simplify(ctx, &simple, &weights);
     if (status == CONV_OK)
         status = create(ctx, &simple, algorithm, op);
     if (status == CONV_ERR_UNSUPPORTED && (weights || simple.out.h != problem->out.h))
         status = create(ctx, problem, algorithm, op);
+    convi_free(ctx, factors);
     convi_free(ctx, weights);
     return status;
 }

@@ -1,7 +1,7 @@
 # What every later release must pass unchanged: a new name gets new lines here, and none is edited.
 # So these tests use the public headers alone, and nothing of the rest of the suite.
 
-set(programs constants context layouts match memory net plan)
+set(programs constants context filters layouts match memory net plan)
 if(CONV_HAS_ONNX)
   list(APPEND programs onnx)
 else()

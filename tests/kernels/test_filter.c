@@ -31,6 +31,7 @@ static void check_line_arithmetic(void)
         sums[i] = fraction();
     CALL(line->add)(from, count, any_floats(count));
     CALL(line->accumulate)(from, fraction() / 3.0, count, sums);
+    CALL(line->unscale)(0.25F, count, any_floats(count));
     CALL(line->activate)(any_activation(), count, hard_fractions(count));
     CALL(line->emit)(from, count, fraction(), chance(50), output(CONV_F32, count), draw(0, 999));
 }

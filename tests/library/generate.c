@@ -140,6 +140,20 @@ static void draw_photograph(rng *random, problem_shape *shape)
     shape->out_layout = order | layout_usual(random);
 }
 
+/* Blurs and other small odd squares, whose weights are symmetric as a rule. */
+static void draw_smoothing(rng *random, problem_shape *shape)
+{
+    draw_photograph(random, shape);
+    shape->in_type = random_chance(random, 70) ? CONV_F32 : draw_sample_type(random);
+    shape->out_type = random_chance(random, 80) ? shape->in_type : draw_sample_type(random);
+    shape->symmetric = random_chance(random, 80);
+    if (shape->form == WEIGHTS_SEPARABLE && random_chance(random, 50)) {
+        shape->kernel_height = 1 + 2 * random_int(random, 0, 25);
+        shape->kernel_width = 1 + 2 * random_int(random, 0, 25);
+        shape->width = skewed(random, 100, 2500);
+    }
+}
+
 /* Layers of networks: many channels of f32 under small kernels. */
 static void draw_layer(rng *random, problem_shape *shape, conv_window *window)
 {
@@ -273,6 +287,8 @@ static problem generate(rng *random, int64_t family, double budget, bool is_f64)
         draw_photograph(random, &shape);
     else if (family < 44)
         draw_tall(random, &shape, &settings.window);
+    else if (family < 56)
+        draw_smoothing(random, &shape);
     else if (family < 80)
         draw_image_filter(random, &shape);
     else if (family < 85)

@@ -25,6 +25,8 @@ static bool is_unavailable(conv_context *ctx, const char *algorithm)
 {
     if (strcmp(algorithm, "planes") == 0)
         return strcmp(conv_context_backend(ctx), "scalar") == 0;
+    if (strcmp(algorithm, "stencil") == 0 || strcmp(algorithm, "symmetric") == 0)
+        return strncmp(conv_context_backend(ctx), "avx", 3) != 0;
     rng random = {1};
     const problem_shape shape = {.form = WEIGHTS_FULL, .channels = 32, .filters = 32};
     problem p = problem_create(&random, shape, NULL);

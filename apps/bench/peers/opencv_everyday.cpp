@@ -102,6 +102,10 @@ calls calls_for(const everyday_case *c)
     case EVERYDAY_HALVE:
         return {resize("resize by area", cv::INTER_AREA),
                 resize("linear resize", cv::INTER_LINEAR)};
+    case EVERYDAY_RESIZE: {
+        const int methods[] = {cv::INTER_LINEAR, cv::INTER_CUBIC, cv::INTER_AREA}; // As conv's.
+        return {resize("resize", methods[c->job->method])};
+    }
     case EVERYDAY_RANK:
     case EVERYDAY_RANK_DISK:
         return {rank_filter(c)};

@@ -14,6 +14,7 @@ typedef enum everyday_kind {
     EVERYDAY_BLUR,     /* A Gaussian whose sigma is an eighth of its span. */
     EVERYDAY_BOX,
     EVERYDAY_HALVE,
+    EVERYDAY_RESIZE, /* As OpenCV defines it, without antialiasing. */
     EVERYDAY_RANK,
     EVERYDAY_RANK_DISK
 } everyday_kind;
@@ -23,6 +24,8 @@ typedef struct everyday_job {
     everyday_kind kind;
     int side; /* Of the window. */
     conv_rank rank;
+    conv_interpolation method;
+    double scale;
 } everyday_job;
 
 enum { EVERYDAY_MAX_SIDE = 51 };

@@ -20,20 +20,25 @@ const everyday_job everyday_jobs[] = {
     {"box15", EVERYDAY_BOX, .side = 15},
     {"box51", EVERYDAY_BOX, .side = 51},
     {"sobel", EVERYDAY_SOBEL, .side = 3},
-    {"dilate3", EVERYDAY_RANK, 3, CONV_RANK_MAX},
-    {"dilate15", EVERYDAY_RANK, 15, CONV_RANK_MAX},
+    {"dilate3", EVERYDAY_RANK, 3, .rank = CONV_RANK_MAX},
+    {"dilate15", EVERYDAY_RANK, 15, .rank = CONV_RANK_MAX},
     {"halve", EVERYDAY_HALVE, .side = 2},
     {"more/blur5", EVERYDAY_BLUR, .side = 5},
     {"more/blur9", EVERYDAY_BLUR, .side = 9},
     {"more/blur17", EVERYDAY_BLUR, .side = 17},
-    {"more/median3", EVERYDAY_RANK, 3, CONV_RANK_MEDIAN},
-    {"more/median5", EVERYDAY_RANK, 5, CONV_RANK_MEDIAN},
-    {"more/median7", EVERYDAY_RANK, 7, CONV_RANK_MEDIAN},
-    {"more/median15", EVERYDAY_RANK, 15, CONV_RANK_MEDIAN},
-    {"more/median31", EVERYDAY_RANK, 31, CONV_RANK_MEDIAN},
-    {"more/erode-disk5", EVERYDAY_RANK_DISK, 5, CONV_RANK_MIN},
-    {"more/open-disk11", EVERYDAY_RANK_DISK, 11, CONV_RANK_OPEN},
-    {"more/tophat-disk31", EVERYDAY_RANK_DISK, 31, CONV_RANK_TOPHAT},
+    {"more/median3", EVERYDAY_RANK, 3, .rank = CONV_RANK_MEDIAN},
+    {"more/median5", EVERYDAY_RANK, 5, .rank = CONV_RANK_MEDIAN},
+    {"more/median7", EVERYDAY_RANK, 7, .rank = CONV_RANK_MEDIAN},
+    {"more/median15", EVERYDAY_RANK, 15, .rank = CONV_RANK_MEDIAN},
+    {"more/median31", EVERYDAY_RANK, 31, .rank = CONV_RANK_MEDIAN},
+    {"more/erode-disk5", EVERYDAY_RANK_DISK, 5, .rank = CONV_RANK_MIN},
+    {"more/open-disk11", EVERYDAY_RANK_DISK, 11, .rank = CONV_RANK_OPEN},
+    {"more/tophat-disk31", EVERYDAY_RANK_DISK, 31, .rank = CONV_RANK_TOPHAT},
+    {"more/shrink-area", EVERYDAY_RESIZE, .method = CONV_RESIZE_AREA, .scale = 0.37},
+    {"more/shrink-linear", EVERYDAY_RESIZE, .method = CONV_RESIZE_LINEAR, .scale = 0.37},
+    {"more/shrink-cubic", EVERYDAY_RESIZE, .method = CONV_RESIZE_CUBIC, .scale = 0.61},
+    {"more/enlarge-linear", EVERYDAY_RESIZE, .method = CONV_RESIZE_LINEAR, .scale = 1.5},
+    {"more/enlarge-cubic", EVERYDAY_RESIZE, .method = CONV_RESIZE_CUBIC, .scale = 1.27},
     {NULL}};
 
 /* Up to 7 taps, OpenCV's Gaussians are whole numbers over a power of two. */
@@ -63,7 +68,8 @@ void everyday_describe(everyday_case *c, uint64_t *seed)
     static const float SHARPEN[] = {0, -1, 0, -1, 5, -1, 0, -1, 0},
                        SOBEL[] = {-1, 0, 1, -2, 0, 2, -1, 0, 1};
     const int side = c->job->side;
-    int64_t *size = c->input.size, shrink = 1;
+    const int64_t *size = c->input.size;
+    double scale = 1;
     conv_type type = c->input.type;
     c->border = CONV_BORDER_REFLECT101;
     switch (c->job->kind) {
@@ -85,9 +91,12 @@ void everyday_describe(everyday_case *c, uint64_t *seed)
     case EVERYDAY_BOX:
         break;
     case EVERYDAY_HALVE:
-        shrink = 2;
+        scale = 0.5;
         c->input =
             conv_tensor_interleaved(NULL, type, 1, size[1], size[2] / 2 * 2, size[3] / 2 * 2);
+        break;
+    case EVERYDAY_RESIZE:
+        scale = c->job->scale;
         break;
     case EVERYDAY_RANK:
     case EVERYDAY_RANK_DISK:
@@ -96,7 +105,8 @@ void everyday_describe(everyday_case *c, uint64_t *seed)
             c->border = CONV_BORDER_REPLICATE;
         break;
     }
-    c->output = conv_tensor_interleaved(NULL, type, 1, size[1], size[2] / shrink, size[3] / shrink);
+    c->output = conv_tensor_interleaved(NULL, type, 1, size[1], lround(scale * (double)size[2]),
+                                        lround(scale * (double)size[3]));
 }
 
 static conv_pool_desc pooling_of(const everyday_case *c)
@@ -110,6 +120,16 @@ static conv_pool_desc pooling_of(const everyday_case *c)
         desc.has_border = 1;
         desc.border = c->border;
     }
+    return desc;
+}
+
+static conv_resize_desc resize_of(const everyday_case *c)
+{
+    conv_resize_desc desc = CONV_RESIZE_DESC_INIT;
+    desc.method = c->job->method;
+    desc.antialias = 0;
+    desc.edge = CONV_EDGE_REPLICATE;
+    desc.cubic_a = -0.75;
     return desc;
 }
 
@@ -132,6 +152,10 @@ conv_status everyday_call(const everyday_case *c)
         const conv_pool_desc desc = pooling_of(c);
         return conv_pool(&desc, in, out);
     }
+    case EVERYDAY_RESIZE: {
+        const conv_resize_desc desc = resize_of(c);
+        return conv_resize_with(&desc, in, out);
+    }
     case EVERYDAY_RANK:
         return conv_morphology(c->job->rank, NULL, side, side, c->border, in, out);
     case EVERYDAY_RANK_DISK:
@@ -145,6 +169,7 @@ conv_status everyday_plan(conv_context *ctx, const everyday_case *c, const char 
 {
     const int64_t side = c->job->side;
     const conv_pool_desc pool = pooling_of(c);
+    const conv_resize_desc resize = resize_of(c);
     conv_plan_options options = CONV_PLAN_OPTIONS_INIT;
     conv_rank_desc rank = CONV_RANK_DESC_INIT;
     conv_desc desc = CONV_DESC_INIT;
@@ -164,6 +189,8 @@ conv_status everyday_plan(conv_context *ctx, const everyday_case *c, const char 
     case EVERYDAY_BOX:
     case EVERYDAY_HALVE:
         return conv_plan_create_pool(ctx, &pool, &c->input, &c->output, &options, plan);
+    case EVERYDAY_RESIZE:
+        return conv_plan_create_resize(ctx, &resize, &c->input, &c->output, &options, plan);
     case EVERYDAY_RANK:
     case EVERYDAY_RANK_DISK:
         rank.rank = c->job->rank;

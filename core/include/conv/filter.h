@@ -10,6 +10,7 @@
 #define CONV_FILTER_H
 
 #include <conv/rank.h>
+#include <conv/resize.h>
 
 /** Cross-correlates each channel with a kernel of packed rows. */
 CONV_API conv_status conv_filter(const float *kernel, int64_t height, int64_t width,
@@ -57,6 +58,14 @@ CONV_API conv_status conv_morphology(conv_rank rank, const uint8_t *footprint, i
 
 /** Any rank filter. */
 CONV_API conv_status conv_rank_filter(const conv_rank_desc *desc, const conv_tensor *input,
+                                      const conv_tensor *output);
+
+/** Resizes to the output's height and width, with the defaults of conv/resize.h. */
+CONV_API conv_status conv_resize(conv_interpolation method, const conv_tensor *input,
+                                 const conv_tensor *output);
+
+/** Any resize. */
+CONV_API conv_status conv_resize_with(const conv_resize_desc *desc, const conv_tensor *input,
                                       const conv_tensor *output);
 
 /** Any convolution. A residual is read through the `data` of `desc->residual`. */

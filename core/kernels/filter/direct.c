@@ -195,18 +195,13 @@ INLINE void store_block(conv_type type, shape s, bool stream, const convi_direct
     }
 }
 
-/* Undoes the weights' scale. A sum that exceeds REAL_MAX only by its rounding error saturates. */
+/* Undoes the weights' scale, and then runs the epilogue. */
 static void unscale(const convi_unscaling *unscaling, int filter, real *acc, int columns)
 {
-    const vec limit = vec_set(REAL_MAX * unscaling->scale * CONVI_SATURATION);
     const vec bias = vec_set(unscaling->bias ? unscaling->bias[filter] : 0);
-    for (int x = 0; x < columns; x += LANES) {
-        const vec sum = vec_load(acc + x), unscaled = vec_mul(sum, vec_set(1 / unscaling->scale));
-        const vec saturated =
-            vec_if_less(vec_abs(sum), limit,
-                        vec_clamp(unscaled, vec_set(-REAL_MAX), vec_set(REAL_MAX)), unscaled);
-        vec_store(acc + x, vec_activate(unscaling->activation, vec_add(saturated, bias)));
-    }
+    ISA_NAME(line).unscale(unscaling->scale, columns, acc);
+    for (int x = 0; x < columns; x += LANES)
+        vec_store(acc + x, vec_activate(unscaling->activation, vec_add(vec_load(acc + x), bias)));
 }
 
 /* The slow epilogue, through memory, for a partial tile at a row's end and for scaled sums. */

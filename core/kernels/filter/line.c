@@ -239,6 +239,24 @@ static void emit(const real *from, ptrdiff_t count, real bias, bool stream, real
     }
 }
 
+INLINE vec unscaled(vec sum, real scale)
+{
+    const vec quotient = vec_mul(sum, vec_set(1 / scale));
+    return vec_if_less(vec_abs(sum), vec_set(REAL_MAX * scale * CONVI_SATURATION),
+                       vec_clamp(quotient, vec_set(-REAL_MAX), vec_set(REAL_MAX)), quotient);
+}
+
+static void unscale(real scale, ptrdiff_t count, real *sums)
+{
+    ptrdiff_t x = 0;
+    for (; x + LANES <= count; x += LANES)
+        vec_store(sums + x, unscaled(vec_load(sums + x), scale));
+    if (LANES > 1 && x < count) {
+        const int left = (int)(count - x);
+        vec_store_part(sums + x, unscaled(vec_load_part(sums + x, left), scale), left);
+    }
+}
+
 const convi_line_kernels ISA_NAME(line) = {load,
                                            store,
                                            interleave,
@@ -247,4 +265,5 @@ const convi_line_kernels ISA_NAME(line) = {load,
                                            activate,
                                            REAL_IS_F64 ? NULL : shuffle,
                                            REAL_IS_F64 ? NULL : unshuffle,
-                                           emit};
+                                           emit,
+                                           unscale};
