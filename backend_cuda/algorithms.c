@@ -16,3 +16,13 @@ const convi_algorithm *const convi_cuda_poolings[] = {
     &convi_cuda_pool_general,
     NULL,
 };
+
+const convi_algorithm *const convi_cuda_rank_filters[] = {
+    &convi_gpu_rank_square,
+    &convi_gpu_rank_network,
+    &convi_gpu_rank_dilate,
+    &convi_gpu_rank_separable,
+    &convi_gpu_rank_sorted,
+    &convi_gpu_rank_general,
+    NULL,
+};

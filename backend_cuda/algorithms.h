@@ -4,6 +4,7 @@
 
 #include "backend/graph.h"
 #include "gpu/match/device.h"
+#include "gpu/rank/device.h"
 
 extern const convi_algorithm convi_cuda_direct, convi_cuda_separable, convi_cuda_bytes,
     convi_cuda_narrow, convi_cuda_general;
@@ -15,10 +16,12 @@ extern const convi_algorithm convi_cuda_strips, convi_cuda_cublas;
 convi_op_factory convi_cuda_missing;
 
 /* Each table ends with NULL. */
-extern const convi_algorithm *const convi_cuda_convolutions[], *const convi_cuda_poolings[];
+extern const convi_algorithm *const convi_cuda_convolutions[], *const convi_cuda_poolings[],
+                                                                   *const convi_cuda_rank_filters[];
 
 extern const convi_fft_device convi_cuda_fft;
 extern const convi_match_device convi_cuda_match;
+extern const convi_rank_device convi_cuda_rank;
 
 /* The operations of networks, and the four of them that are kernels. */
 extern const convi_net_device convi_cuda_net;

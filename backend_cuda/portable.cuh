@@ -2,6 +2,8 @@
 #ifndef CONVI_CUDA_PORTABLE_CUH
 #define CONVI_CUDA_PORTABLE_CUH
 
+#include "backend_cuda/c_headers.cuh"
+
 #include <limits.h>
 
 #define INLINE static __device__ __forceinline__
@@ -18,6 +20,18 @@
 INLINE int clz(unsigned bits)
 {
     return __clz(int(bits));
+}
+
+INLINE convi_index wide_border_index(int border, convi_index index, convi_index size)
+{
+    return convi_border_index(conv_border(border), index, size);
+}
+
+INLINE convi_index divmod_wide(convi_index *index, convi_index size)
+{
+    const convi_index coordinate = *index % size;
+    *index /= size;
+    return coordinate;
 }
 
 /* Ranks are ordered as their floats are, so integer atomics can take the maximum. None is 0. */

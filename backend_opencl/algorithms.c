@@ -12,3 +12,8 @@ const convi_algorithm *const convi_cl_poolings[] = {
     &convi_cl_pool_general,
     NULL,
 };
+
+const convi_algorithm *const convi_cl_rank_filters[] = {
+    &convi_gpu_rank_network, &convi_gpu_rank_dilate,  &convi_gpu_rank_separable,
+    &convi_gpu_rank_sorted,  &convi_gpu_rank_general, NULL,
+};

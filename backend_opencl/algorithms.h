@@ -5,16 +5,19 @@
 #include "backend/graph.h"
 #include "gpu/fft/repair.h"
 #include "gpu/match/device.h"
+#include "gpu/rank/device.h"
 
 extern const convi_algorithm convi_cl_direct, convi_cl_separable, convi_cl_gemm, convi_cl_strips,
     convi_cl_general;
 extern const convi_algorithm convi_cl_pool_tiles, convi_cl_pool_strips, convi_cl_pool_general;
 
 /* Each ends with NULL. */
-extern const convi_algorithm *const convi_cl_convolutions[], *const convi_cl_poolings[];
+extern const convi_algorithm *const convi_cl_convolutions[], *const convi_cl_poolings[],
+                                                                 *const convi_cl_rank_filters[];
 
 extern const convi_fft_device convi_cl_fft;
 extern const convi_match_device convi_cl_match;
+extern const convi_rank_device convi_cl_rank;
 extern const convi_net_device convi_cl_net;
 convi_op_factory convi_cl_missing;
 

@@ -41,18 +41,6 @@ INLINE void store_pixel(void *out, int type, convi_index first, int samples, con
     });
 }
 
-INLINE convi_index wide_border_index(int border, convi_index index, convi_index size)
-{
-    return convi_border_index(conv_border(border), index, size);
-}
-
-INLINE convi_index divmod_wide(convi_index *index, convi_index size)
-{
-    const convi_index coordinate = *index % size;
-    *index /= size;
-    return coordinate;
-}
-
 template <int METHOD> struct kernels_for {
 #include "gpu/missing_kernels.h"
 };

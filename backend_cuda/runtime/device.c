@@ -164,11 +164,13 @@ static const convi_device cuda_device = {
     .pitch_alignment = 512, /* As cudaMallocPitch() gives, so that any row can begin a texture. */
     .gpu = &convi_cuda_gpu,
     .memory = CONV_DEVICE,
-    .algorithms =
-        {[CONVI_CONVOLUTION] = convi_cuda_convolutions, [CONVI_POOLING] = convi_cuda_poolings},
+    .algorithms = {[CONVI_CONVOLUTION] = convi_cuda_convolutions,
+                   [CONVI_POOLING] = convi_cuda_poolings,
+                   [CONVI_RANK] = convi_cuda_rank_filters},
     .scorers = convi_gpu_scorers,
     .fft = &convi_cuda_fft,
     .match = &convi_cuda_match,
+    .rank = &convi_cuda_rank,
     .net = &convi_cuda_net,
     .missing = convi_cuda_missing,
 };

@@ -117,11 +117,13 @@ static const convi_device opencl_device = {
     .pitch_alignment = 128, /* The longest cache line among GPUs. */
     .gpu = &convi_cl_gpu,
     .memory = CONV_DEVICE,
-    .algorithms =
-        {[CONVI_CONVOLUTION] = convi_cl_convolutions, [CONVI_POOLING] = convi_cl_poolings},
+    .algorithms = {[CONVI_CONVOLUTION] = convi_cl_convolutions,
+                   [CONVI_POOLING] = convi_cl_poolings,
+                   [CONVI_RANK] = convi_cl_rank_filters},
     .scorers = convi_gpu_scorers,
     .fft = &convi_cl_fft,
     .match = &convi_cl_match,
+    .rank = &convi_cl_rank,
     .net = &convi_cl_net,
     .missing = convi_cl_missing,
 };

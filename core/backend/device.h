@@ -128,6 +128,7 @@ typedef struct convi_device {
     /* For a GPU whose tables list the algorithms that core/gpu makes of its kernels. */
     const struct convi_fft_device *fft;
     const struct convi_match_device *match;
+    const struct convi_rank_device *rank;
     convi_op_factory *missing,
         *missing_f64; /* For problems with missing data. See backend/missing.h. */
 } convi_device;

@@ -3,12 +3,7 @@
 #define CONVI_GPU_MISSING_ARGS_H
 
 #include "backend/missing_rule.h"
-
-#ifdef __OPENCL_C_VERSION__
-typedef long convi_index;
-#else
-typedef long long convi_index __attribute__((aligned(8))); /* As on the device, on i386 too. */
-#endif
+#include "gpu/index.h"
 
 enum {
     CONVI_MISSING_GROUP = 128, /* The work-items of a group, unless a device has fewer. */
