@@ -223,7 +223,7 @@ static double estimate_seconds(const convi_line_buffer_op *op)
     const double rows = (double)(p->in.n * p->in.c) * (double)p->out.h *
                         (double)convi_min(op->row_stride, p->y.taps);
     const double loaded = rows * (double)op->phases * (double)(p->out.w + op->tiles * op->halo);
-    const double filtered = op->separable ? rows * (double)p->out.w : 0;
+    const double filtered = op->separable ? rows * (double)convi_max(p->out.w, op->block) : 0;
     const double row_taps = (double)p->x.taps + 0.5 * fmin((double)p->x.taps, 8) + ROW_FILTER_COST;
     const double work =
         kernel_work(op, op->kernel) + filtered * row_taps * carry_factor(op) +
