@@ -31,6 +31,10 @@ const convi_algorithm *const convi_cpu_rank_filters[] = {
     /* Minimum and maximum. */
 
     /* Median. */
+    &convi_cpu_median_square,
+    &convi_cpu_median_network,
+    &convi_cpu_median_histogram,
+    &convi_cpu_median_ordinal,
 
     &convi_cpu_rank_general,
     NULL,

@@ -41,6 +41,8 @@ extern const convi_algorithm convi_cpu_depthwise, convi_cpu_grouped;
 extern const convi_algorithm convi_cpu_planar_gemm, convi_cpu_planar_depthwise, convi_cpu_planes;
 extern const convi_algorithm *const convi_cpu_convolutions[], *const convi_cpu_poolings[];
 
+extern const convi_algorithm convi_cpu_median_square, convi_cpu_median_network,
+    convi_cpu_median_histogram, convi_cpu_median_ordinal;
 extern const convi_algorithm convi_cpu_rank_general;
 extern const convi_algorithm *const convi_cpu_rank_filters[];
 

@@ -16,6 +16,7 @@
 #include "kernels/match/score.h"
 #include "kernels/pool/lines.h"
 #include "kernels/pool/pool.h"
+#include "kernels/rank/median.h"
 #include "kernels/resize/resize.h"
 
 #include <conv/tensor.h>
@@ -160,6 +161,7 @@ typedef struct convi_kernels {
     const convi_resample_kernels *resample;
     const convi_resize_kernels *resize;
     const convi_missing_kernels *missing;
+    const convi_median_kernels *median;
     const struct convi_layer_kernels *layer;
     const struct convi_elementwise_kernels *elementwise;
     void (*fence)(void); /* Orders streaming stores before later ones. */

@@ -8,6 +8,8 @@ set(conv_kernel_sources
   layer/depthwise.c layer/gemm.c layer/layer.c layer/sliding.c layer/winograd.c
   match/compare.c match/resample.c match/score.c
   pool/lines.c pool/pixels.c pool/pool.c
+  rank/median.c rank/median_8.c rank/median_16.c rank/median_32.c rank/median_64.c
+  rank/median_histogram.c rank/median_ordinal.c
   resize/resize.c)
 
 # These are also compiled for doubles.

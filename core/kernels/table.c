@@ -32,6 +32,7 @@ const convi_kernels ISA_NAME(kernels) = {
     .score = &ISA_NAME(score),
     .resample = &ISA_NAME(resample),
     .resize = &ISA_NAME(resize),
+    .median = &ISA_NAME(median),
     .layer = &ISA_NAME(layer),
     .elementwise = &ISA_NAME(elementwise),
     .f64 = &ISA_F64_NAME(kernels),

@@ -1,0 +1,11 @@
+/* Instantiates the median's networks for keys of 16 bits. */
+#define KEY_BITS 16
+#include "kernels/rank/band.h"
+#include "kernels/rank/networks.h"
+
+const convi_key_kernels ISA_NAME(keys_16) = {
+    encode,
+    decode,
+    interpret,
+    {{IF_VECTOR(square3), IF_VECTOR(square3_missing)}, {IF_VECTOR(square5), NULL}},
+    {IF_VECTOR(band_unsigned), IF_VECTOR(band_signed)}};
