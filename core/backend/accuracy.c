@@ -113,6 +113,11 @@ bool convi_plain_sum_suffices(const convi_problem *p)
     return sum_error(convi_filter_taps(p), p->sums.mean_partial_sum) <= tolerance(p);
 }
 
+bool convi_roundings_suffice(const convi_problem *p, double roundings)
+{
+    return roundings <= tolerance(p);
+}
+
 bool convi_blocked_sum_suffices(const convi_problem *p, ptrdiff_t run)
 {
     const double taps = convi_filter_taps(p), terms = (double)run + ceil(taps / (double)run);

@@ -45,6 +45,9 @@ void convi_measure_sums(convi_problem *problem);
  * row. */
 bool convi_plain_sum_suffices(const convi_problem *problem);
 
+/* For sums that err by at most so many roundings of the whole: 2^-24 * M * S each, in f32. */
+bool convi_roundings_suffice(const convi_problem *problem, double roundings);
+
 /* For sums of at most `run` taps each, which are then added up. */
 bool convi_blocked_sum_suffices(const convi_problem *problem, ptrdiff_t run);
 

@@ -48,5 +48,5 @@ bool convi_fft_needs_no_check(const convi_problem *problem, convi_filter_norm st
 
 double convi_fft_separable_penalty(const convi_problem *problem, double tile_bytes)
 {
-    return problem->weights ? 1 : 2 * fmax(1, tile_bytes / 4e6);
+    return problem->weights ? 1 : 2 * fmin(fmax(1, tile_bytes / 4e6), 1.5);
 }

@@ -9,6 +9,15 @@ bool convi_channels_alike(const convi_problem *p)
             convi_reals_repeat(p, p->epilogue.any_bias, p->out.c, 1));
 }
 
+bool convi_is_box(const convi_problem *p)
+{
+    if (p->kind != CONVI_CONVOLUTION || !convi_channels_alike(p))
+        return false;
+    return p->weights ? convi_reals_repeat(p, p->any_weights, p->y.taps * p->x.taps, 1)
+                      : convi_reals_repeat(p, p->any_column, p->y.taps, 1) &&
+                            convi_reals_repeat(p, p->any_row, p->x.taps, 1);
+}
+
 static convi_pool_axis make_axis(const convi_problem *p, convi_axis axis, ptrdiff_t size,
                                  ptrdiff_t after)
 {

@@ -46,7 +46,9 @@ typedef enum convi_reducer { CONVI_REDUCE_MEAN, CONVI_REDUCE_MAX } convi_reducer
 
 typedef struct convi_pooling {
     convi_reducer reducer;
-    bool counts_padding;             /* In the divisor of a mean. */
+    bool counts_padding; /* In the divisor of a mean. */
+    /* The problem's border fills the padding. Core lowers such poolings for the algorithms. */
+    bool has_border;
     ptrdiff_t pad_bottom, pad_right; /* With ceil_mode, the last windows may reach past these. */
     ptrdiff_t pad_back;              /* Likewise, for a volume. */
 } convi_pooling;
@@ -200,6 +202,9 @@ static inline bool convi_reals_repeat(const convi_problem *problem, const void *
 
 /* Whether each channel is filtered or pooled on its own, and all in the same way. */
 bool convi_channels_alike(const convi_problem *problem);
+
+/* Whether a convolution of images filters its channels alike, with weights that are all equal. */
+bool convi_is_box(const convi_problem *problem);
 
 static inline bool convi_has_weights(const convi_problem *problem)
 {

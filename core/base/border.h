@@ -41,4 +41,23 @@ static inline ptrdiff_t convi_border_period(conv_border border, ptrdiff_t size)
                                               : 0;
 }
 
+/* Consecutive coordinates that read `first`, `first` + `direction`, and so on. */
+typedef struct convi_border_run {
+    ptrdiff_t first, direction, count;
+} convi_border_run;
+
+/* The run of up to `count` from `index` on, on one side of a border that is not a constant. */
+static inline convi_border_run convi_border_run_at(conv_border border, ptrdiff_t index,
+                                                   ptrdiff_t count, ptrdiff_t size)
+{
+    convi_border_run run = {convi_border_index(border, index, size), 0, count};
+    if (border == CONV_BORDER_REPLICATE || size <= 1)
+        return run;
+    const ptrdiff_t step = convi_border_index(border, index + 1, size) - run.first;
+    run.direction = step == 1 || step == -1 ? step : 0;
+    const ptrdiff_t length = step == 1 ? size - run.first : step == -1 ? run.first + 1 : 1;
+    run.count = length < count ? length : count;
+    return run;
+}
+
 #endif

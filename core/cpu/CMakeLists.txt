@@ -2,6 +2,8 @@ conv_library_part(conv_cpu
   algorithms.c detect.c device.c op.c partition.c rows.c tuning.c
   fft/bands.c fft/convolve_plan.c fft/convolve_run.c fft/spectra.c fft/tiling.c fft/transform.c
   fft/window_max.c
+  filter/box_plan.c filter/box_run.c filter/column_tiles.c filter/low_rank.c filter/smooth.c
+  filter/tile_rows.c
   filter/batched.c filter/general.c filter/line_buffer_plan.c filter/line_buffer_run.c
   filter/missing.c filter/planes.c filter/row_blocks.c
   filter/stencil.c filter/symmetric.c
@@ -18,4 +20,4 @@ conv_library_part(conv_cpu
 conv_f64_sources(conv_cpu
   rows.c fft/bands.c fft/convolve_plan.c fft/convolve_run.c fft/spectra.c fft/window_max.c
   filter/general.c filter/line_buffer_plan.c filter/line_buffer_run.c filter/missing.c
-  pool/blocks.c pool/general.c)
+  filter/tile_rows.c pool/blocks.c pool/general.c)

@@ -38,17 +38,11 @@ static void copy_border(const convi_row_reader *r, const char *row, ptrdiff_t fi
 static void copy_border_runs(const convi_row_reader *r, const char *row, ptrdiff_t first,
                              ptrdiff_t count, real *line)
 {
-    for (ptrdiff_t i = 0, run; i < count; i += run) {
-        const ptrdiff_t x = convi_border_index(r->border, first + i, r->width);
-        const ptrdiff_t direction = convi_border_index(r->border, first + i + 1, r->width) - x;
-        run = r->border == CONV_BORDER_REPLICATE ? count
-              : direction == 1                   ? r->width - x
-              : direction == -1                  ? x + 1
-                                                 : 1;
-        run = convi_min(run, count - i);
-        r->kernels->load(r->type, row + x * r->stride * conv_type_size(r->type),
-                         r->border == CONV_BORDER_REPLICATE ? 0 : direction * r->stride, run,
-                         line + i);
+    for (ptrdiff_t i = 0; i < count;) {
+        const convi_border_run run = convi_border_run_at(r->border, first + i, count - i, r->width);
+        r->kernels->load(r->type, row + run.first * r->stride * conv_type_size(r->type),
+                         run.direction * r->stride, run.count, line + i);
+        i += run.count;
     }
 }
 

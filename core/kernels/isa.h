@@ -36,6 +36,8 @@ extern const convi_stencil_kernel ISA_NAME(stencil)[];
 extern const convi_symmetric_kernels ISA_NAME(symmetric);
 extern const convi_resample_kernels ISA_NAME(resample);
 extern const convi_resize_kernels ISA_NAME(resize);
+extern const convi_box_kernels ISA_NAME(box);
+convi_band_kernel ISA_NAME(band_product);
 extern const convi_missing_kernels ISA_NAME(missing);
 extern const convi_fft_kernels ISA_NAME(fft);
 extern const convi_median_kernels ISA_NAME(median);

@@ -8,6 +8,8 @@
 #include "backend/activation.h"
 #include "kernels/fft/bands.h"
 #include "kernels/fft/fft.h"
+#include "kernels/filter/band.h"
+#include "kernels/filter/box.h"
 #include "kernels/filter/missing.h"
 #include "kernels/filter/planes.h"
 #include "kernels/filter/stencil.h"
@@ -155,6 +157,8 @@ typedef struct convi_kernels {
     const convi_row_kernel *row;               /* Ends with a NULL `run`. */
     const convi_stencil_kernel *stencil;       /* Ends with a NULL `run`. */
     const convi_symmetric_kernels *symmetric;  /* Its members are NULL where they would not pay. */
+    const convi_box_kernels *box;
+    convi_band_kernel *band_product;
     const convi_fft_kernels *fft, *fft_f64;
     const convi_band_kernels *bands;
     const convi_score_kernels *score;

@@ -2,6 +2,7 @@
 set(conv_kernel_sources
   table.c
   fft/bands.c fft/fft.c
+  filter/band.c filter/box.c
   filter/direct.c filter/line.c filter/missing.c filter/planes.c filter/row.c
   filter/stencil.c filter/symmetric.c
   graph/elementwise.c
@@ -15,4 +16,4 @@ set(conv_kernel_sources
 # These are also compiled for doubles.
 set(conv_f64_kernel_sources
   table.c fft/bands.c fft/fft.c filter/direct.c filter/line.c filter/missing.c filter/row.c
-  pool/pool.c)
+  filter/box.c pool/pool.c)

@@ -106,15 +106,15 @@ static ptrdiff_t find_empty_window(const convi_axis *axis, ptrdiff_t size, ptrdi
     return -1;
 }
 
-static conv_status count_pooled(const request *r, convi_axis *axis, ptrdiff_t *after,
-                                ptrdiff_t *outputs)
+static conv_status count_pooled(const request *r, bool has_border, convi_axis *axis,
+                                ptrdiff_t *after, ptrdiff_t *outputs)
 {
     const conv_status status = count_windows(r, axis, outputs);
     if (status != CONV_OK)
         return status;
 
     *after = (ptrdiff_t)padding_of(r) - axis->pad;
-    const ptrdiff_t empty = find_empty_window(axis, (ptrdiff_t)r->size, *outputs);
+    const ptrdiff_t empty = has_border ? -1 : find_empty_window(axis, (ptrdiff_t)r->size, *outputs);
     if (empty >= 0)
         return convi_fail(CONV_ERR_ARGUMENT,
                           "%s window %td lies wholly in the padding: it spans %" PRId64
@@ -151,18 +151,18 @@ static conv_status count_transposed(const request *r, convi_axis *axis, ptrdiff_
     return CONV_OK;
 }
 
-static conv_status read_axis(convi_kind kind, const request *r, convi_axis *axis,
+static conv_status read_axis(const convi_problem *p, const request *r, convi_axis *axis,
                              ptrdiff_t *pooling_pad_after, ptrdiff_t *outputs)
 {
     const conv_status status = check_axis(r);
     if (status != CONV_OK)
         return status;
-    switch (kind) {
+    switch (p->kind) {
     case CONVI_CONVOLUTION:
     case CONVI_RANK:
         return count_windows(r, axis, outputs);
     case CONVI_POOLING:
-        return count_pooled(r, axis, pooling_pad_after, outputs);
+        return count_pooled(r, p->pooling.has_border, axis, pooling_pad_after, outputs);
     case CONVI_TRANSPOSED:
         return count_transposed(r, axis, outputs);
     case CONVI_RESIZE:
@@ -187,7 +187,7 @@ static conv_status read_depth(const convi_window_desc *d, convi_problem *p)
                        d->padding,
                        d->ceil_mode};
     if (p->in.d > 0)
-        return read_axis(p->kind, &z, &p->z, &p->pooling.pad_back, &p->out.d);
+        return read_axis(p, &z, &p->z, &p->pooling.pad_back, &p->out.d);
     p->z = (convi_axis){1, 1, 1, 0};
     if ((uint64_t)d->depth <= 1 && z.stride == 1 && z.dilation == 1 &&
         (z.before | z.after | z.output_pad) == 0)
@@ -210,7 +210,6 @@ conv_status convi_axes_read(const convi_window_desc *d, convi_problem *p)
                        w->pad_right, d->output_pad_x, d->padding,    d->ceil_mode};
     conv_status status = read_depth(d, p);
     if (status == CONV_OK)
-        status = read_axis(p->kind, &y, &p->y, &p->pooling.pad_bottom, &p->out.h);
-    return status == CONV_OK ? read_axis(p->kind, &x, &p->x, &p->pooling.pad_right, &p->out.w)
-                             : status;
+        status = read_axis(p, &y, &p->y, &p->pooling.pad_bottom, &p->out.h);
+    return status == CONV_OK ? read_axis(p, &x, &p->x, &p->pooling.pad_right, &p->out.w) : status;
 }

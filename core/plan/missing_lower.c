@@ -105,8 +105,8 @@ static bool lay_out(convi_layout *l, bool is_interleaved, ptrdiff_t binned_rows)
 
 static convi_pool_axis counted_axis(const convi_problem *p, convi_pool_axis axis)
 {
-    if (convi_has_weights(p) || convi_is_max_pooling(p)) {
-        const bool all = convi_has_weights(p); /* A filter's border holds samples. */
+    const bool all = convi_has_weights(p) || p->pooling.has_border; /* A border holds samples. */
+    if (all || convi_is_max_pooling(p)) {
         axis.counted_begin = all ? -axis.axis.pad : 0;
         axis.counted_end = all ? PTRDIFF_MAX / 2 : axis.size;
     }
@@ -178,6 +178,7 @@ conv_status convi_missing_lower(const convi_problem *p, convi_missing_tile tile,
     ordinary->y.stride /= tile.binned_rows;
     ordinary->z.pad = ordinary->y.pad = ordinary->x.pad = 0;
     ordinary->pooling.pad_back = ordinary->pooling.pad_bottom = ordinary->pooling.pad_right = 0;
+    ordinary->pooling.has_border = false;
     ordinary->border = CONV_BORDER_CONSTANT;
     ordinary->border_value = 0;
     ordinary->epilogue.activation = convi_no_activation();

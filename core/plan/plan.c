@@ -97,9 +97,14 @@ conv_status conv_plan_create_pool(conv_context *ctx, const conv_pool_desc *desc,
     conv_status status = begin_plan(ctx, options, &known, plan);
     if (status == CONV_OK)
         status = convi_pooling_read(desc, input, output, &problem);
+    problem.workspace_limit = known.workspace_limit;
+    void *weights = NULL;
     const convi_float_mode mode = convi_float_mode_enter();
     if (status == CONV_OK)
+        status = convi_pooling_lower_border(ctx, &problem, &weights);
+    if (status == CONV_OK)
         status = make_plan(ctx, &problem, &known, plan);
+    convi_free(ctx, weights);
     convi_float_mode_leave(mode);
     return status;
 }

@@ -15,11 +15,16 @@ conv_status convi_pooling_geometry(const conv_pool_desc *given, const conv_tenso
     if ((unsigned)desc.pooling > CONV_POOL_MAX)
         return convi_fail(CONV_ERR_ARGUMENT, "the kind of pooling, %d, is unknown",
                           (int)desc.pooling);
+    if (desc.has_border && (unsigned)desc.border > CONV_BORDER_WRAP)
+        return convi_fail(CONV_ERR_ARGUMENT, "the border, %d, is unknown", (int)desc.border);
 
     *p = (convi_problem){
         .kind = CONVI_POOLING,
+        .border = desc.has_border ? desc.border : CONV_BORDER_CONSTANT,
+        .border_value = desc.has_border ? desc.border_value : 0,
         .pooling = {.reducer = desc.pooling == CONV_POOL_MAX ? CONVI_REDUCE_MAX : CONVI_REDUCE_MEAN,
-                    .counts_padding = desc.count_padding},
+                    .counts_padding = desc.count_padding,
+                    .has_border = desc.has_border},
         .epilogue.activation = convi_no_activation(),
         .workspace_limit = SIZE_MAX};
     status = convi_problem_read_input(input, desc.volume, p);

@@ -20,6 +20,13 @@ conv_status convi_problem_load_weights(const conv_context *ctx, const conv_desc 
 conv_status convi_pooling_read(const conv_pool_desc *desc, const conv_tensor *input,
                                const conv_tensor *output, convi_problem *problem);
 
+/* Lowers a pooling that has a border. Any weights lie in `*storage`, for convi_free(). */
+conv_status convi_pooling_lower_border(const conv_context *ctx, convi_problem *problem,
+                                       void **storage);
+
+/* Sets `rank.count` for a whole rectangle. One that lies around each pixel may be shortened. */
+conv_status convi_rank_count_rectangle(convi_problem *problem, bool is_dense);
+
 /* As the first three, for a rank filter and its footprint. */
 conv_status convi_rank_desc_read(const conv_rank_desc *given, conv_rank_desc *desc);
 conv_status convi_rank_read(const conv_rank_desc *desc, const conv_tensor *input,

@@ -94,9 +94,9 @@ static void shorten(convi_axis *axis, ptrdiff_t size)
     axis->taps = axis->pad + 1 + after;
 }
 
-static conv_status count_rectangle(convi_problem *p)
+conv_status convi_rank_count_rectangle(convi_problem *p, bool is_dense)
 {
-    if (p->rank.operation != CONV_RANK_MEDIAN) {
+    if (is_dense && p->rank.operation != CONV_RANK_MEDIAN) {
         shorten(&p->z, convi_slices(&p->in));
         shorten(&p->y, p->in.h);
         shorten(&p->x, p->in.w);
@@ -120,7 +120,7 @@ static conv_status read_window(const conv_rank_desc *desc, convi_problem *p)
     for (int a = 0; a < AXES && status == CONV_OK; a++)
         status = read_axis("zyx"[a], size[a], origin[a], axes[a]);
     if (status != CONV_OK || desc->footprint.rank == 0)
-        return status == CONV_OK ? count_rectangle(p) : status;
+        return status == CONV_OK ? convi_rank_count_rectangle(p, true) : status;
     p->rank.count = convi_footprint_box(p); /* Until the footprint is loaded. */
     return CONV_OK;
 }
@@ -247,7 +247,7 @@ conv_status convi_rank_load_footprint(const conv_context *ctx, const conv_rank_d
         return status;
     trim(&b, p, *storage);
     if (p->rank.count == convi_footprint_box(p))
-        return count_rectangle(p);
+        return convi_rank_count_rectangle(p, true);
     p->rank.footprint = *storage;
     return CONV_OK;
 }

@@ -187,6 +187,15 @@ static bool should_transpose(const conv_context *ctx, const convi_problem *p)
     return is_faster_transposed(ctx, p, p->in.type == p->compute_type ? 1.5 : 2.5);
 }
 
+/* A fold makes a box's weights unequal, and the CPU sums even a much wider box faster than that. */
+static bool stays_box(const conv_context *ctx, const convi_problem *p)
+{
+    enum { MAX_IMAGES_PER_SIDE = 16 };
+    return !ctx->device->gpu && p->y.stride == 1 && p->x.stride == 1 && p->y.dilation == 1 &&
+           p->x.dilation == 1 && p->y.taps / MAX_IMAGES_PER_SIDE < p->in.h &&
+           p->x.taps / MAX_IMAGES_PER_SIDE < p->in.w && convi_is_box(p);
+}
+
 /* New weights lie in `*storage`, which the caller frees with convi_free(). */
 static conv_status simplify(const conv_context *ctx, convi_problem *p, void **storage)
 {
@@ -199,7 +208,7 @@ static conv_status simplify(const conv_context *ctx, convi_problem *p, void **st
             (double)y.axis.taps / (double)p->y.taps * (double)x.axis.taps / (double)p->x.taps;
         const double work = convi_filter_taps(p) * (double)convi_element_count(&p->out);
         const bool folds = y.axis.taps < p->y.taps || x.axis.taps < p->x.taps;
-        if (!transposes && (!folds || (1 - kept) * work < MIN_SAVING))
+        if (!transposes && (!folds || (1 - kept) * work < MIN_SAVING || stays_box(ctx, p)))
             return CONV_OK;
         *storage = convi_allocate(ctx,
                                   p->weights ? convi_weight_planes(p) * y.axis.taps * x.axis.taps

@@ -114,7 +114,7 @@ void reference_output_size(const conv_desc *desc, const conv_tensor *input, int6
 }
 
 /* Maps a position into the image by the border rule. Returns -1 for the constant border. */
-static int64_t border_index(conv_border border, int64_t i, int64_t size)
+int64_t reference_border_index(conv_border border, int64_t i, int64_t size)
 {
     while (i < 0 || i >= size) {
         if (border == CONV_BORDER_CONSTANT)
@@ -135,11 +135,11 @@ static int64_t border_index(conv_border border, int64_t i, int64_t size)
 static void read_line(const conv_desc *desc, const conv_tensor *image, int64_t n, int64_t c,
                       int64_t y, int64_t x, int64_t count, double *line)
 {
-    const int64_t row = border_index(desc->border, y, image->size[2]);
+    const int64_t row = reference_border_index(desc->border, y, image->size[2]);
     const double constant =
         desc->border_value_f64 != 0 ? desc->border_value_f64 : desc->border_value;
     for (int64_t i = 0; i < count; i++) {
-        const int64_t column = border_index(desc->border, x + i, image->size[3]);
+        const int64_t column = reference_border_index(desc->border, x + i, image->size[3]);
         line[i] = row < 0 || column < 0 ? constant : reference_load(image, n, c, row, column);
     }
 }

@@ -86,4 +86,7 @@ static inline double reference_sample(conv_type type, const void *at)
     return *(const float *)at;
 }
 
+/* The index that a border reads for `i`, or -1 for its constant. */
+int64_t reference_border_index(conv_border border, int64_t i, int64_t size);
+
 #endif

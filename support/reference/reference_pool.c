@@ -48,7 +48,7 @@ static int64_t count_windows(const conv_pool_desc *desc, axis a)
     if (ceiling && position(&a, count - 1, 0) >= a.size)
         count--;
     for (int64_t i = 0; i < count; i++)
-        if (taps_between(&a, i, 0, a.size) == 0)
+        if (!desc->has_border && taps_between(&a, i, 0, a.size) == 0)
             return 0;
     return count;
 }
@@ -65,6 +65,8 @@ bool reference_pool_size(const conv_pool_desc *desc, const conv_tensor *input, i
 
 static double divisor(const conv_pool_desc *desc, const axis *a, int64_t output)
 {
+    if (desc->has_border)
+        return (double)a->taps;
     return (double)(desc->count_padding ? taps_between(a, output, -a->before, a->size + a->after)
                                         : taps_between(a, output, 0, a->size));
 }
@@ -73,13 +75,20 @@ double reference_pool_at(const conv_pool_desc *desc, const conv_tensor *input, c
                          double *magnitude)
 {
     const axis down = describe_axis(desc, input, true), across = describe_axis(desc, input, false);
+    const conv_border border = desc->has_border ? desc->border : CONV_BORDER_CONSTANT;
+    const double constant = desc->pooling == CONV_POOL_MAX
+                                ? reference_round(input->type, desc->border_value)
+                                : desc->border_value;
     double sum = 0, absolute_sum = 0, largest = -INFINITY;
     for (int64_t i = 0; i < down.taps; i++) {
         for (int64_t j = 0; j < across.taps; j++) {
-            const int64_t y = position(&down, at[2], i), x = position(&across, at[3], j);
-            if (y < 0 || y >= down.size || x < 0 || x >= across.size)
+            const int64_t y = reference_border_index(border, position(&down, at[2], i), down.size);
+            const int64_t x =
+                reference_border_index(border, position(&across, at[3], j), across.size);
+            if ((y < 0 || x < 0) && !desc->has_border)
                 continue;
-            const double sample = reference_load(input, at[0], at[1], y, x);
+            const double sample =
+                y < 0 || x < 0 ? constant : reference_load(input, at[0], at[1], y, x);
             sum += sample;
             absolute_sum += fabs(sample);
             if (sample > largest || isnan(sample))

@@ -152,6 +152,9 @@ static double tolerance_at(const expected *e, const problem *p, const char *algo
     const double taps = (double)problem_taps(p), relative = (8 + 2 * sqrt(taps)) * 0x1p-24;
     const double rounding = relative * e->magnitude[at] +
                             (is_transform(algorithm) ? L2_BOUND * e->largest_magnitude : 0);
+    /* An average with a border is a convolution, whose plain sums may drift on a flat image. */
+    if (p->pools && p->pool.has_border)
+        return rounding + fmin(taps * taps / 8 * 0x1p-24, 1e-4) * e->magnitude[at];
     if (p->pools)
         return rounding;
     const reference_window *window = &e->window[at];

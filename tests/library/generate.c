@@ -1,6 +1,9 @@
 /* Draws random problems. Each draw_*() function is one family of shapes. */
 #include "generate.h"
 
+#include "harness.h"
+#include "reference.h"
+
 /* One random number per statement: C leaves open the order of those within an expression. */
 
 /* A number from 1 to `usual`, or one time in four from 1 to `rare`. */
@@ -274,6 +277,17 @@ static void draw_residual(rng *random, problem *p, const problem_shape *shape)
     }
 }
 
+/* Gives all weights the value of the first. */
+static void make_box(const problem *p)
+{
+    const conv_tensor *const factors[] = {&p->desc.weights, &p->desc.column, &p->desc.row};
+    for (int i = 0; i < COUNT_OF(factors); i++) {
+        const double first = factors[i]->rank ? reference_load(factors[i], 0, 0, 0, 0) : 0;
+        if (factors[i]->rank)
+            tensor_fill(factors[i], &(rng){0}, first, first);
+    }
+}
+
 /* `family`, from 0 to 99, selects the family of shapes. */
 static problem generate(rng *random, int64_t family, double budget, bool is_f64)
 {
@@ -302,6 +316,8 @@ static problem generate(rng *random, int64_t family, double budget, bool is_f64)
     draw_settings(random, &shape, &settings);
 
     problem p = problem_create(random, shape, &settings);
+    if (shape.form != WEIGHTS_FULL && random_chance(random, 10))
+        make_box(&p);
     if (random_chance(random, 35))
         problem_add_bias(&p, random);
     if (random_chance(random, 20))

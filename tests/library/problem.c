@@ -248,5 +248,7 @@ void problem_note(const problem *p, const char *remark)
         APPEND(&out, "\n    pooling %d of %" PRId64 "x%" PRId64 ", ceil %d, padding counted %d",
                (int)p->pool.pooling, p->pool.height, p->pool.width, p->pool.ceil_mode,
                p->pool.count_padding);
+    if (p->pools && p->pool.has_border)
+        APPEND(&out, ", border %d of %g", (int)p->pool.border, p->pool.border_value);
     test_note("%s%s", remark, out.chars);
 }

@@ -257,6 +257,7 @@ TEST(fft_is_chosen_for_large_kernels_but_not_for_small_integer_ones)
         problem p = problem_create(&random, shape, NULL);
         conv_plan *plan;
         problem_fill_weights(&p, &random, 1, 1);
+        tensor_store(&p.desc.weights, 0, 0, 0, 0, 2); /* A box has an algorithm of its own. */
         REQUIRE_OK(conv_plan_create(ctx, &p.desc, &image, &image, NULL, &plan));
         if (!test_backend_is_gpu())
             CHECK_EQUAL(is_transform(conv_plan_algorithm(plan)), side > 15);

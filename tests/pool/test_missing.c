@@ -52,6 +52,8 @@ static void split(const oracle *o, double sample, double alpha, double parts[PLA
 
 static double border_of(const problem *p)
 {
+    if (p->pools)
+        return p->pool.border_value;
     return p->desc.border_value_f64 != 0 ? p->desc.border_value_f64 : p->desc.border_value;
 }
 
@@ -83,8 +85,10 @@ static oracle oracle_create(const problem *p, rng *random)
 static double filtered(const oracle *o, const conv_tensor *input, double border,
                        const int64_t at[4], double *scale)
 {
+    conv_pool_desc pool = o->p->pool;
+    pool.border_value = border;
     if (o->p->pools)
-        return reference_pool_at(&o->p->pool, input, at, scale);
+        return reference_pool_at(&pool, input, at, scale);
     conv_desc desc = o->p->desc;
     reference_window window;
     desc.bias.rank = 0;
@@ -132,7 +136,8 @@ static answer unbiased_answer(const oracle *o, const int64_t at[4])
         return (answer){plain, error * scale};
     }
     double sum = 1;
-    if (o->p->pools && !has_alpha && o->p->pool.count_padding && !is_missing(o, 0))
+    if (o->p->pools && !has_alpha && o->p->pool.count_padding && !o->p->pool.has_border &&
+        !is_missing(o, 0))
         weight = 1 - filtered(o, &o->plane[INVALID].view, 0, at, &unused);
     if (!o->p->pools) {
         reference_window window;
@@ -337,6 +342,9 @@ TEST(missing_random_poolings)
                                              stride, random_int(&random, 0, 1) * (side / 2));
         desc.ceil_mode = random_chance(&random, 30);
         desc.count_padding = random_chance(&random, 30);
+        desc.has_border = random_chance(&random, 40);
+        desc.border = (conv_border)random_int(&random, CONV_BORDER_CONSTANT, CONV_BORDER_WRAP);
+        desc.border_value = (double)random_int(&random, 0, 1);
         if (random_chance(&random, 5))
             desc = (conv_pool_desc)CONV_POOL_DESC_INIT;
         shape.height += side;

@@ -43,6 +43,9 @@ static conv_pool_desc draw_desc(rng *random, int64_t max_taps)
     d.pooling = (conv_pooling)random_int(random, CONV_POOL_AVERAGE, CONV_POOL_MAX);
     d.ceil_mode = random_chance(random, 40);
     d.count_padding = random_chance(random, 50);
+    d.has_border = random_chance(random, 30);
+    d.border = (conv_border)random_int(random, CONV_BORDER_CONSTANT, CONV_BORDER_WRAP);
+    d.border_value = random_chance(random, 50) ? 0 : (double)random_int(random, -2, 400) / 2;
     return d;
 }
 
@@ -240,7 +243,8 @@ TEST(mock_pooling_passes_in_strips)
     int cut = 0;
     for (int i = 0; i < count && !test_failed(); i++) {
         problem p = draw_problem(&random, 8, 1e5);
-        cut += check_in_strips(&random, &p) > 3;
+        if (!p.pool.has_border || p.pool.pooling != CONV_POOL_MAX) /* It has no rank filters. */
+            cut += check_in_strips(&random, &p) > 3;
         problem_destroy(&p);
     }
     CHECK_THAT(cut, >, 0.1 * count);

@@ -34,7 +34,11 @@ typedef struct conv_pool_desc {
     conv_missing missing;
     float missing_value;
     double missing_value_f64; /**< If not 0, it replaces `missing_value`. */
-    /** 1 fills the padding as `border` says, and pools it like the input's own samples. */
+    /**
+     * 1 fills the padding, and what lies past it, as `border` says, and pools it like the input's
+     * own samples. A window may then lie wholly in it. For a maximum, `border_value` is converted
+     * to the input's type.
+     */
     int has_border;
     conv_border border;
     double border_value;
