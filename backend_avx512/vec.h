@@ -134,6 +134,14 @@ INLINE vec vec_permute(vec a, vec_order order)
     return _mm512_permutexvar_ps(order, a);
 }
 
+/* sum + a * weight, or `sum` where the weight is 0, even if `a` is NaN. */
+#define VEC_HAS_MASKS
+INLINE vec vec_add_weighted(vec sum, vec a, vec weight)
+{
+    return _mm512_mask3_fmadd_ps(a, weight, sum,
+                                 _mm512_cmp_ps_mask(weight, vec_set(0), _CMP_NEQ_UQ));
+}
+
 INLINE vec vec_permute_two(vec a, vec b, vec_order order)
 {
     return _mm512_permutex2var_ps(a, order, b);

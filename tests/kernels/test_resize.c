@@ -1,6 +1,9 @@
 /* Checks the microkernels of core/kernels/resize. */
 #include "trial.h"
 
+ASSERT_MEMBERS(convi_resize_kernels, 4, 0);
+ASSERT_MEMBERS(convi_permuting_kernel, 1, 3);
+
 enum { MAX_TAPS = 2 * CONVI_RESIZE_BLOCK + 3, MAX_BUFFERS = 5 };
 
 static int any_taps(void)
@@ -52,41 +55,51 @@ static float sum_of_taps(const convi_resize_horizontal *p, bool permutes, ptrdif
     return sum;
 }
 
-/* `trial.row` is the vectors in a window, or 0 for the microkernel by pixels. */
-static void check_horizontal(void)
+/* `kernel` is NULL for the microkernel by pixels. */
+static void check_horizontal(const convi_permuting_kernel *kernel)
 {
     enum { MAX_GROUPS = 5, MAX_OFFSET = 9, MAX_LANES = 16 };
-    const int lanes = trial.lanes, window = trial.row * lanes;
+    const int lanes = trial.lanes, window = kernel ? kernel->vectors * lanes : 0;
     int32_t offsets[MAX_GROUPS], orders[MAX_GROUPS * MAX_LANES];
     convi_resize_horizontal p = {.offsets = offsets, .orders = orders};
-    p.groups = draw(1, MAX_GROUPS);
-    p.channels = window ? draw(1, lanes / 2) : draw(1, 2 * lanes + 1);
+    const ptrdiff_t groups = draw(1, MAX_GROUPS);
+    p.channels =
+        window ? draw(1, convi_min(lanes / 2, window / kernel->taps)) : draw(1, 2 * lanes + 1);
     p.pixels = window ? draw(2, lanes / p.channels) : 1;
-    p.taps = window ? 2 * draw(1, 4) : any_taps();
-    const ptrdiff_t group = p.pixels * p.channels, count = p.groups * group;
-    const ptrdiff_t weight_count = p.groups * p.taps * (window ? lanes : 1);
+    p.taps = window ? kernel->taps * draw(1, 3) : any_taps();
+    const ptrdiff_t group = p.pixels * p.channels;
+    p.count = groups * group - draw(0, p.pixels - 1) * p.channels;
+    const ptrdiff_t weight_count = groups * p.taps * (window ? lanes : 1);
     float *weights = fractions(weight_count);
     for (ptrdiff_t i = 0; i < weight_count; i++)
-        weights[i] = chance(25) ? 0 : weights[i];
-    for (ptrdiff_t i = 0; i < p.groups * lanes; i++) {
+        weights[i] = chance(25) ? 0 : 640 * weights[i];
+    for (ptrdiff_t i = 0; i < groups * lanes; i++) {
         offsets[i / lanes] = draw(0, MAX_OFFSET);
-        orders[i] = window ? draw(0, window - p.channels - 1) : 0;
+        orders[i] = window ? draw(0, window - (kernel->taps - 1) * p.channels - 1) : 0;
     }
     p.weights = weights;
     p.from_stride = MAX_OFFSET + p.taps * p.channels + 2 * lanes;
-    p.to_stride = count + lanes;
-    p.from = hard_fractions(CONVI_RESIZE_ROWS * p.from_stride);
-    p.to = output(CONV_F32, CONVI_RESIZE_ROWS * p.to_stride);
-    const convi_resize_kernels *kernels = trial.tested->resize;
+    p.type = any_sample_type();
+    p.from = (p.type == CONV_F32 ? hard_fractions : fractions)(CONVI_RESIZE_ROWS * p.from_stride);
+    p.to_stride_bytes = (p.count + 1) * conv_type_size(p.type);
+    p.to = output(p.type, span(CONVI_RESIZE_ROWS, p.count + 1, p.count));
+    p.ahead = &(convi_prefetch){0};
     if (!trial.is_reference)
-        (window ? USE(kernels->by_permutes[trial.row - 1]) : USE(kernels->by_pixels))(&p);
-    for (ptrdiff_t row = 0; row < CONVI_RESIZE_ROWS; row++) {
-        float *line = p.to + row * p.to_stride;
-        for (ptrdiff_t i = 0; i < count; i++) /* Adding 0 hides the sign of a zero. */
-            line[i] = 0 + (trial.is_reference ? sum_of_taps(&p, window, row, i / group, i % group)
-                                              : line[i]);
-        discard(line + count, lanes);
-    }
+        (kernel ? USE(kernel->run) : USE(trial.tested->resize->by_pixels))(&p);
+    for (ptrdiff_t row = 0; trial.is_reference && row < CONVI_RESIZE_ROWS; row++)
+        for (ptrdiff_t i = 0; i < p.count; i++)
+            put(p.type, p.to + row * p.to_stride_bytes, i,
+                sum_of_taps(&p, kernel, row, i / group, i % group));
+}
+
+static void check_by_pixels(void)
+{
+    check_horizontal(NULL);
+}
+
+static void check_permuting(void)
+{
+    check_horizontal(&trial.tested->resize->permuting[trial.row]);
 }
 
 TEST(kernels_resize)
@@ -95,7 +108,7 @@ TEST(kernels_resize)
         return;
     RUN(check_sum_samples);
     RUN(check_sum_floats);
-    for (trial.row = 0; trial.row <= (trial.lanes > 1 ? 2 : 0); trial.row++)
-        RUN(check_horizontal);
-    CHECK_CALLED(*trial.tested->resize);
+    RUN(check_by_pixels);
+    FOR_EACH_KERNEL (resize->permuting, run)
+        RUN(check_permuting);
 }

@@ -16,7 +16,8 @@ typedef struct convi_separable_resize {
     bool is_horizontal_first;
     /* Only the taps of each output are copied from a row, since they lie far apart. */
     bool is_sparse;
-    bool packs;         /* The rows are copied, if sparse or for their strides, and then read. */
+    bool packs; /* The rows are copied, if sparse or for their strides, and then read. */
+    bool prefetches;
     ptrdiff_t channels; /* Those that a task takes: all of them if interleaved, or else 1. */
     ptrdiff_t strips, strip_width; /* In outputs. All but the last strip hold whole groups. */
 
@@ -25,7 +26,7 @@ typedef struct convi_separable_resize {
 
     /* A worker's arrays: where they start, in bytes, and the strides of their rows. */
     ptrdiff_t inputs_at, outputs_at, result_at, packed_at, rows_at, weights_at;
-    ptrdiff_t packed_stride_bytes;
+    ptrdiff_t output_stride, packed_stride_bytes;
 } convi_separable_resize;
 
 /* The column in a line of the first tap of output `x`, in the strip that begins at `left`. */

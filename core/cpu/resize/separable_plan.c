@@ -5,7 +5,8 @@
 CONVI_ASSERT_CONFIG_FITS(convi_separable_resize);
 
 enum {
-    STRIP_FLOATS = 2048,
+    STRIP_FLOATS = 2048, /* Twice that without a line buffer. Shorter rows stream less well. */
+    MIN_PREFETCHED_BYTES = 2 << 20,
     MAX_PERMUTED_TAPS = 2 * CONVI_RESIZE_BLOCK, /* Those microkernels do not sum in blocks. */
     MAX_PERMUTED_WIDTH = 1 << 16 /* Their tables take a vector for each tap of each group. */
 };
@@ -25,25 +26,29 @@ static ptrdiff_t reach(const convi_separable_resize *op, const convi_problem *p,
 /* Chooses the horizontal microkernel, and returns its cycles for each output pixel of a row. */
 static double choose_horizontal(convi_separable_resize *op, const convi_problem *p)
 {
-    /* For two taps of a vector, on Zen 5. */
-    static const double PERMUTE_CYCLES[2] = {1.5, 2.5}, PIXEL_CYCLES = 2;
+    /* Cycles on Zen 5. Most loads cross a cache line, as do the stores of a partial vector. */
+    const double per_load = 1, per_operation = 0.35, per_store = 1, per_partial_store = 1.7;
     const convi_kernels *kernels = op->resize.base.kernels;
     const ptrdiff_t lanes = kernels->lanes, channels = op->channels, taps = p->x.taps;
-    const double pairs = (double)convi_div_up(taps, 2) + 0.5; /* The half is for the store. */
-    double best = PIXEL_CYCLES * pairs * (double)convi_div_up(channels, lanes);
+    double best =
+        (per_load * (double)taps + per_partial_store) * (double)convi_div_up(channels, lanes);
     op->run_horizontal = kernels->resize->by_pixels;
     op->horizontal = (convi_resize_horizontal){.channels = channels, .taps = taps, .pixels = 1};
     if (taps > MAX_PERMUTED_TAPS || convi_max(p->in.w, p->out.w) > MAX_PERMUTED_WIDTH)
         return best;
-    for (int i = 0; i < CONVI_COUNT(PERMUTE_CYCLES) && kernels->resize->by_permutes[i]; i++) {
+    for (const convi_permuting_kernel *k = kernels->resize->permuting; k->run; k++) {
         ptrdiff_t pixels = lanes / channels;
-        while (pixels > 1 && (reach(op, p, pixels - 1) + 2) * channels > (i + 1) * lanes)
+        while (pixels > 1 && (reach(op, p, pixels - 1) + k->taps) * channels > k->vectors * lanes)
             pixels--;
-        if (pixels < 2 || PERMUTE_CYCLES[i] * pairs >= best * (double)pixels)
+        const ptrdiff_t windows = convi_div_up(taps, k->taps);
+        const double cycles =
+            (double)windows * (per_load * k->vectors + per_operation * k->operations * k->taps) +
+            (pixels * channels == lanes ? per_store : per_partial_store);
+        if (pixels < 2 || cycles >= best * (double)pixels)
             continue;
-        best = PERMUTE_CYCLES[i] * pairs / (double)pixels;
-        op->run_horizontal = kernels->resize->by_permutes[i];
-        op->horizontal.taps = convi_round_up(taps, 2);
+        best = cycles / (double)pixels;
+        op->run_horizontal = k->run;
+        op->horizontal.taps = windows * k->taps;
         op->horizontal.pixels = pixels;
     }
     return best;
@@ -98,8 +103,8 @@ static ptrdiff_t cut_strips(convi_separable_resize *op, const convi_problem *p)
 {
     enum { MIN_WIDTH = 16 }; /* In outputs, so that neighbours share few columns. */
     const ptrdiff_t columns = reach(op, p, p->out.w - 1) + p->x.taps;
-    const double strips =
-        (double)convi_max(columns, p->out.w) * (double)op->channels / STRIP_FLOATS;
+    const double strips = (double)convi_max(columns, p->out.w) * (double)op->channels /
+                          (op->is_horizontal_first ? STRIP_FLOATS : 2 * STRIP_FLOATS);
     const ptrdiff_t width = (ptrdiff_t)((double)p->out.w / (double)(int64_t)(strips + 1)) + 1;
     op->strip_width =
         convi_round_up(convi_min(convi_max(width, MIN_WIDTH), p->out.w), op->horizontal.pixels);
@@ -114,15 +119,15 @@ static ptrdiff_t reserve_lines(convi_separable_resize *op, const convi_problem *
     const ptrdiff_t lanes = op->resize.base.kernels->lanes;
     convi_resize_horizontal *h = &op->horizontal;
     h->from_stride = convi_padded_stride(columns * op->channels + 2 * lanes, sizeof(float));
-    h->to_stride = convi_padded_stride(op->strip_width * op->channels + lanes, sizeof(float));
+    op->output_stride = convi_padded_stride(op->strip_width * op->channels + lanes, sizeof(float));
     op->packed_stride_bytes =
         convi_padded_stride((columns * op->channels + lanes) * convi_element_bytes(&p->in), 1);
     ptrdiff_t bytes = 0;
     op->inputs_at = convi_reserve(&bytes, CONVI_RESIZE_ROWS, h->from_stride, sizeof(float));
     op->outputs_at =
         convi_reserve(&bytes, op->is_horizontal_first ? CONVI_RESIZE_RING : CONVI_RESIZE_ROWS,
-                      h->to_stride, sizeof(float));
-    op->result_at = convi_reserve(&bytes, 2, h->to_stride, sizeof(float));
+                      op->output_stride, sizeof(float));
+    op->result_at = convi_reserve(&bytes, 2, op->output_stride, sizeof(float));
     op->packed_at = convi_reserve(&bytes, op->packs ? p->y.taps : 0, op->packed_stride_bytes, 1);
     op->rows_at = convi_reserve(&bytes, 1, p->y.taps, sizeof(char *));
     op->weights_at = convi_reserve(&bytes, 1, p->y.taps, sizeof(float));
@@ -173,6 +178,8 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
     const bool is_dense = p->in.w_stride == op->channels;
     op->is_sparse = is_dense && (step - (double)p->x.taps) * (double)op->channels >= (double)lanes;
     op->packs = op->is_sparse || !is_dense;
+    op->prefetches = !op->packs && convi_packed_bytes(&p->in) >= MIN_PREFETCHED_BYTES;
+    r->base.streams = convi_should_stream(&p->out);
     op->is_horizontal_first = convi_resize_step(&p->resize.y) < 1 &&
                               p->y.taps + CONVI_RESIZE_ROWS - 1 <= CONVI_RESIZE_RING;
     const double horizontal_cycles = choose_horizontal(op, p);

@@ -2,7 +2,7 @@
 #include "cpu/resize/separable.h"
 #include "cpu/rows.h"
 
-enum { ROWS = CONVI_RESIZE_ROWS, RING = CONVI_RESIZE_RING };
+enum { ROWS = CONVI_RESIZE_ROWS, RING = CONVI_RESIZE_RING, MAX_PREFETCHED_ROWS = 16 };
 
 typedef struct strip {
     const convi_separable_resize *op;
@@ -13,7 +13,10 @@ typedef struct strip {
     ptrdiff_t left, width;
     ptrdiff_t in_count, out_count; /* The samples of a line. */
     bool is_out_dense;
+    bool is_out_direct; /* The last pass can store its results in the output. */
     convi_resize_horizontal horizontal;
+    convi_prefetch ahead;
+    const char **ahead_rows;
 } strip;
 
 /* Copies the taps of each output by two overlapping moves of a constant size, or else by one. */
@@ -23,11 +26,16 @@ gather_by(const strip *s, const char *row, ptrdiff_t run_bytes, size_t move_byte
     const int32_t *first = s->op->resize.x.first + s->left;
     const ptrdiff_t pixel_bytes = convi_byte_offset(&s->op->resize.in, 0, 0, 0, 1);
     const ptrdiff_t width = s->width, origin = *first, rest = run_bytes - (ptrdiff_t)move_bytes;
+    if (rest == 0) {
+#pragma GCC unroll 4
+        for (ptrdiff_t x = 0; x < width; x++)
+            memcpy(to + x * move_bytes, row + (first[x] - origin) * pixel_bytes, move_bytes);
+        return;
+    }
     for (ptrdiff_t x = 0; x < width; x++, to += run_bytes) {
         const char *from = row + (first[x] - origin) * pixel_bytes;
         memcpy(to, from, move_bytes);
-        if (rest > 0)
-            memcpy(to + rest, from + rest, move_bytes);
+        memcpy(to + rest, from + rest, move_bytes);
     }
 }
 
@@ -81,7 +89,7 @@ static float *input_line(const strip *s, ptrdiff_t index)
 
 static float *output_line(const strip *s, ptrdiff_t index)
 {
-    return line_at(s, s->op->outputs_at, s->horizontal.to_stride, index);
+    return line_at(s, s->op->outputs_at, s->op->output_stride, index);
 }
 
 /* Lists the rows that have a weight in output row `y`: those of the line buffer, or of the input.
@@ -111,14 +119,16 @@ static void write_line(const strip *s, const float *line, ptrdiff_t y)
     const convi_line_kernels *kernels = s->kernels->line;
     const ptrdiff_t channels = s->op->channels;
     char *row = s->out + convi_byte_offset(out, 0, 0, y, 0);
-    if (s->is_out_dense || channels == 1) {
+    if (s->is_out_dense && s->op->resize.base.streams) {
+        kernels->emit(line, s->out_count, -0.0f, true, (float *)row, 0);
+    } else if (s->is_out_dense || channels == 1) {
         kernels->store(line, s->out_count, out->type, row, channels == 1 ? out->w_stride : 1);
     } else if (channels > s->width || (out->c_stride == 1 && channels >= s->kernels->lanes)) {
         for (ptrdiff_t x = 0; x < s->width; x++)
             kernels->store(line + x * channels, channels, out->type,
                            row + convi_byte_offset(out, 0, 0, 0, x), out->c_stride);
     } else {
-        float *plane = line_at(s, s->op->result_at, s->horizontal.to_stride, 1);
+        float *plane = line_at(s, s->op->result_at, s->op->output_stride, 1);
         for (ptrdiff_t c = 0; c < channels; c++) {
             void *to = row + convi_byte_offset(out, 0, c, 0, 0);
             const bool is_direct = convi_has_float_rows(out);
@@ -147,14 +157,45 @@ static void sum_input_rows(const strip *s, ptrdiff_t y, float *line)
     }
 }
 
+/* Runs the horizontal pass into the lines from `index` on. */
+static void resize_lines(strip *s, ptrdiff_t index)
+{
+    s->horizontal.type = CONV_F32;
+    s->horizontal.to = (char *)output_line(s, index);
+    s->horizontal.to_stride_bytes = s->op->output_stride * (ptrdiff_t)sizeof(float);
+    s->op->run_horizontal(&s->horizontal);
+}
+
+/* Has the next horizontal pass prefetch the rows of outputs [top, bottom), from row `next` on. */
+static void plan_prefetch(strip *s, ptrdiff_t next, ptrdiff_t top, ptrdiff_t bottom)
+{
+    const convi_resize_table *table = &s->op->resize.y;
+    s->ahead.count = 0;
+    for (ptrdiff_t y = top; y < bottom; y++)
+        for (next = convi_max(next, table->first[y]);
+             next < table->first[y] + table->taps && s->ahead.count < MAX_PREFETCHED_ROWS; next++)
+            if (table->weights[y * table->taps + next - table->first[y]] != 0)
+                s->ahead_rows[s->ahead.count++] = input_row(s, next, 0);
+}
+
 static void run_vertical_first(strip *s, ptrdiff_t top, ptrdiff_t bottom)
 {
-    s->horizontal.to = output_line(s, 0);
+    const convi_resize_op *r = &s->op->resize;
     for (ptrdiff_t y = top; y < bottom; y += ROWS) {
         const ptrdiff_t rows = convi_min(ROWS, bottom - y);
         for (ptrdiff_t i = 0; i < rows; i++)
             sum_input_rows(s, y + i, input_line(s, i));
-        s->op->run_horizontal(&s->horizontal);
+        if (s->op->prefetches)
+            plan_prefetch(s, r->y.first[y + rows - 1] + r->y.taps, y + ROWS,
+                          convi_min(y + 2 * ROWS, bottom));
+        if (s->is_out_direct && rows == ROWS) {
+            s->horizontal.type = r->out.type;
+            s->horizontal.to = s->out + convi_byte_offset(&r->out, 0, 0, y, 0);
+            s->horizontal.to_stride_bytes = convi_byte_offset(&r->out, 0, 0, 1, 0);
+            s->op->run_horizontal(&s->horizontal);
+            continue;
+        }
+        resize_lines(s, 0);
         for (ptrdiff_t i = 0; i < rows; i++)
             write_line(s, output_line(s, i), y + i);
     }
@@ -165,10 +206,9 @@ static void sum_buffered_rows(const strip *s, ptrdiff_t y)
 {
     const convi_resize_op *r = &s->op->resize;
     const ptrdiff_t lanes = s->kernels->lanes;
-    const convi_resize_vertical pass = list_rows(s, y, convi_max(s->out_count, lanes));
-    /* Floats may be too large for the microkernel to saturate. */
-    if (s->is_out_dense && s->out_count >= lanes &&
-        (convi_is_integer(r->in.type) || !convi_is_integer(r->out.type))) {
+    convi_resize_vertical pass = list_rows(s, y, convi_max(s->out_count, lanes));
+    if (s->is_out_direct && s->out_count >= lanes) {
+        pass.ahead_bytes = convi_byte_offset(&r->out, 0, 0, 1, 0);
         s->kernels->resize->sum_floats(r->out.type, &pass,
                                        s->out + convi_byte_offset(&r->out, 0, 0, y, 0));
         return;
@@ -183,13 +223,17 @@ static void run_horizontal_first(strip *s, ptrdiff_t top, ptrdiff_t bottom)
     const convi_resize_op *r = &s->op->resize;
     const ptrdiff_t begin = r->y.first[top], end = r->y.first[bottom - 1] + r->y.taps;
     ptrdiff_t next = begin / ROWS * ROWS; /* The first input row that is not yet in the buffer. */
+    if (s->out_count < s->kernels->lanes) /* The vertical pass reads a whole vector. */
+        memset(output_line(s, 0), 0, RING * s->op->output_stride * sizeof(float));
     for (ptrdiff_t y = top; y < bottom; y++) {
         for (; next < r->y.first[y] + r->y.taps; next += ROWS) {
             for (ptrdiff_t i = convi_max(next, begin); i < convi_min(next + ROWS, end); i++)
                 s->kernels->line->load(r->in.type, input_row(s, i, 0), 1, s->in_count,
                                        input_line(s, i - next));
-            s->horizontal.to = output_line(s, next % RING);
-            s->op->run_horizontal(&s->horizontal);
+            s->ahead.count = s->op->prefetches ? convi_clamp(end - next - ROWS, 0, ROWS) : 0;
+            for (ptrdiff_t i = 0; i < s->ahead.count; i++)
+                s->ahead_rows[i] = input_row(s, next + ROWS + i, 0);
+            resize_lines(s, next % RING);
         }
         sum_buffered_rows(s, y);
     }
@@ -222,6 +266,7 @@ void convi_separable_resize_compute(const void *self, convi_cpu_task task)
                 (convi_resize_region){n, i, task.first_row, task.end_row, left, right});
         return;
     }
+    const char *ahead_rows[MAX_PREFETCHED_ROWS];
     strip s = {.op = op,
                .kernels = r->base.kernels,
                .memory = task.memory,
@@ -233,11 +278,20 @@ void convi_separable_resize_compute(const void *self, convi_cpu_task task)
                .out_count = (right - left) * op->channels,
                .is_out_dense =
                    op->channels == 1 ? r->out.w_stride == 1 : convi_is_interleaved(&r->out),
-               .horizontal = op->horizontal};
+               .horizontal = op->horizontal,
+               .ahead.rows = ahead_rows,
+               .ahead_rows = ahead_rows};
     convi_resize_horizontal *h = &s.horizontal;
     const ptrdiff_t group = left / h->pixels, lanes = h->pixels > 1 ? s.kernels->lanes : 1;
     h->from = input_line(&s, 0);
-    h->groups = convi_div_up(s.width, h->pixels);
+    h->count = s.out_count;
+    h->ahead = &s.ahead;
+    if (op->prefetches)
+        s.ahead.column_bytes =
+            s.in_count * convi_element_bytes(&r->in) / convi_div_up(s.width, h->pixels) + 1;
+    /* Floats may be too large for the microkernels to saturate. */
+    s.is_out_direct = s.is_out_dense && !r->base.streams &&
+                      (convi_is_integer(r->in.type) || !convi_is_integer(r->out.type));
     h->offsets += group;
     h->orders += group * lanes;
     h->weights += group * h->taps * lanes;

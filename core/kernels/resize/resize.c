@@ -21,14 +21,13 @@ INLINE void sum_block(conv_type type, const convi_resize_vertical *p, ptrdiff_t 
     }
 }
 
-/* `taps` is a constant up to BLOCK, or 0 for any number. */
-INLINE void sum_vectors(conv_type from, conv_type type, int taps, const convi_resize_vertical *p,
-                        ptrdiff_t x, int vectors, char *to)
+INLINE void sum_vectors(conv_type from, conv_type type, const convi_resize_vertical *p, ptrdiff_t x,
+                        int vectors, char *to)
 {
     const ptrdiff_t offset_bytes = x * (ptrdiff_t)conv_type_size(from);
     vec sums[GROUP], block[GROUP];
-    sum_block(from, p, 0, taps ? taps : convi_min(p->taps, BLOCK), offset_bytes, vectors, sums);
-    for (ptrdiff_t t = BLOCK; !taps && t < p->taps; t += BLOCK) {
+    sum_block(from, p, 0, convi_min(p->taps, BLOCK), offset_bytes, vectors, sums);
+    for (ptrdiff_t t = BLOCK; t < p->taps; t += BLOCK) {
         sum_block(from, p, t, convi_min(p->taps, t + BLOCK), offset_bytes, vectors, block);
         UNROLLED_FOR (int i = 0; i < vectors; i++)
             sums[i] = vec_add(sums[i], block[i]);
@@ -56,7 +55,11 @@ INLINE ptrdiff_t sum_few_rows(conv_type from, conv_type type, int taps,
                 sums[i] = t == 0 ? vec_mul(samples, vec_set(weights[t]))
                                  : vec_fma(samples, vec_set(weights[t]), sums[i]);
             }
-        store_vectors(type, to + x * (ptrdiff_t)conv_type_size(type), sums, GROUP);
+        char *at = to + x * (ptrdiff_t)conv_type_size(type);
+        UNROLLED_FOR (int i = 0; i < GROUP_SAMPLES * conv_type_size(type); i += CONVI_CACHE_LINE)
+            if (from == CONV_F32)
+                prefetch_far((uintptr_t)at + i + pass->ahead_bytes);
+        store_vectors(type, at, sums, GROUP);
     }
     return x;
 }
@@ -71,9 +74,9 @@ INLINE void sum_rows(conv_type from, conv_type type, const convi_resize_vertical
     else if (LANES > 1 && p.taps == 4)
         x = sum_few_rows(from, type, 4, &p, to);
     for (; LANES > 1 && x + GROUP_SAMPLES <= p.count; x += GROUP_SAMPLES)
-        sum_vectors(from, type, 0, &p, x, GROUP, to);
+        sum_vectors(from, type, &p, x, GROUP, to);
     for (; x < p.count; x += LANES)
-        sum_vectors(from, type, 0, &p, convi_min(x, p.count - LANES), 1, to);
+        sum_vectors(from, type, &p, convi_min(x, p.count - LANES), 1, to);
 }
 
 static void sum_f32(const convi_resize_vertical *pass, void *to)
@@ -100,6 +103,42 @@ static void sum_floats(conv_type type, const convi_resize_vertical *pass, void *
     DISPATCH_TYPE(type, sum_converting, false, pass, to);
 }
 
+/* Converts a vector for each line, and stores `lanes` of each from sample `x` on. */
+INLINE void store_as(conv_type type, const convi_resize_horizontal *p, ptrdiff_t x, ptrdiff_t lanes,
+                     const vec *sums)
+{
+    const ptrdiff_t bytes = (ptrdiff_t)conv_type_size(type);
+    char *to = p->to + x * bytes;
+    if (type == CONV_F32 && lanes == LANES) {
+        UNROLLED_FOR (int r = 0; r < ROWS; r++)
+            vec_store((float *)(to + r * p->to_stride_bytes), sums[r]);
+        return;
+    }
+    _Alignas(vec) char converted[ROWS * sizeof(vec) + VEC_BYTES];
+    store_vectors(type, converted, sums, ROWS);
+    UNROLLED_FOR (int r = 0; r < ROWS; r++, to += p->to_stride_bytes)
+        if (lanes == LANES)
+            memcpy(to, converted + r * LANES * bytes, LANES * bytes);
+        else
+            bytes_store_part(to, bytes_load(converted + r * LANES * bytes), (int)(lanes * bytes));
+}
+
+static __attribute__((noinline)) void store_last(const convi_resize_horizontal *p, ptrdiff_t x,
+                                                 vec a, vec b, vec c, vec d)
+{
+    DISPATCH_TYPE(p->type, store_as, p, x, (p->count - x) % LANES, (vec[ROWS]){a, b, c, d});
+}
+
+/* The lanes past a group's end are overwritten by the next group. `p` is a copy of `pass`. */
+INLINE void store_lines(const convi_resize_horizontal *pass, const convi_resize_horizontal *p,
+                        ptrdiff_t x, const vec *sums)
+{
+    if (LANES > 1 && x + LANES > p->count)
+        store_last(pass, x, sums[0], sums[1], sums[2], sums[3]);
+    else
+        DISPATCH_TYPE(p->type, store_as, p, x, LANES, sums);
+}
+
 /* Adds taps [first, end) of one vector of each line to `totals`. */
 INLINE void add_pixels(const convi_resize_horizontal *p, const float *from, const float *weights,
                        ptrdiff_t first, ptrdiff_t end, vec *totals)
@@ -119,7 +158,9 @@ INLINE void add_pixels(const convi_resize_horizontal *p, const float *from, cons
 static void by_pixels(const convi_resize_horizontal *pass)
 {
     const convi_resize_horizontal p = *pass;
-    for (ptrdiff_t x = 0; x < p.groups; x++) {
+    ptrdiff_t prefetched = p.ahead->start;
+    for (ptrdiff_t x = 0; x * p.channels < p.count; x++) {
+        prefetch_up_to(p.ahead, x + 1, &prefetched);
         const float *weights = p.weights + x * p.taps;
         for (ptrdiff_t c = 0; c < p.channels; c += LANES) {
             const float *from = p.from + p.offsets[x] + c;
@@ -127,68 +168,87 @@ static void by_pixels(const convi_resize_horizontal *pass)
             add_pixels(&p, from, weights, 0, convi_min(BLOCK, p.taps), totals);
             for (ptrdiff_t t = BLOCK; t < p.taps; t += BLOCK)
                 add_pixels(&p, from, weights, t, convi_min(t + BLOCK, p.taps), totals);
-            UNROLLED_FOR (int r = 0; r < ROWS; r++)
-                vec_store(p.to + r * p.to_stride + x * p.channels + c, totals[r]);
+            store_lines(pass, &p, x * p.channels + c, totals);
         }
     }
 }
 
 #if LANES > 1
-/* Adds two taps to each line's sums. Samples without a weight are cleared, as they may be NaN. */
-INLINE void add_pair(const float *from, ptrdiff_t from_stride, bool is_wide,
-                     const vec_order *orders, const float *weights, bool is_first, vec *sums)
+enum { MAX_WINDOW_TAPS = 4 };
+
+#ifdef VEC_HAS_MASKS
+enum { NARROW_OPERATIONS = 2, WIDE_OPERATIONS = 2 };
+#else
+enum { NARROW_OPERATIONS = 3, WIDE_OPERATIONS = 5 };
+
+/* sum + a * weight, or `sum` where the weight is 0, even if `a` is NaN. */
+INLINE vec vec_add_weighted(vec sum, vec a, vec weight)
 {
-    const vec weight[2] = {vec_load(weights), vec_load(weights + LANES)};
+    return vec_fma((vec)((i32vec)a & (weight != vec_set(0))), weight, sum);
+}
+#endif
+
+/* Adds the taps of one window to each line's sums. */
+INLINE void add_window(const float *from, ptrdiff_t from_stride, bool is_wide, int taps,
+                       const vec_order *orders, const float *weights, vec *sums)
+{
+    vec weight[MAX_WINDOW_TAPS];
+    UNROLLED_FOR (int t = 0; t < taps; t++)
+        weight[t] = vec_load(weights + t * LANES);
     UNROLLED_FOR (int r = 0; r < ROWS; r++) {
         const vec low = vec_keep(vec_load(from + r * from_stride));
         const vec high = is_wide ? vec_keep(vec_load(from + r * from_stride + LANES)) : low;
-        UNROLLED_FOR (int t = 0; t < 2; t++) {
-            const vec taken =
-                is_wide ? vec_permute_two(low, high, orders[t]) : vec_permute(low, orders[t]);
-            const vec kept = (vec)((i32vec)taken & (weight[t] != vec_set(0)));
-            sums[r] =
-                is_first && t == 0 ? vec_mul(kept, weight[t]) : vec_fma(kept, weight[t], sums[r]);
-        }
+        UNROLLED_FOR (int t = 0; t < taps; t++)
+            sums[r] = vec_add_weighted(sums[r],
+                                       is_wide ? vec_permute_two(low, high, orders[t])
+                                               : vec_permute(low, orders[t]),
+                                       weight[t]);
     }
 }
 
-INLINE void by_permutes(const convi_resize_horizontal *pass, bool is_wide)
+INLINE void by_permutes(const convi_resize_horizontal *pass, bool is_wide, int taps)
 {
     const convi_resize_horizontal p = *pass;
     const float *weights = p.weights;
-    float *to = p.to;
-    for (ptrdiff_t g = 0; g < p.groups; g++, to += p.pixels * p.channels) {
-        int32_t next[LANES];
-        bytes_store(next, (u8vec)((i32vec)bytes_load(p.orders + g * LANES) + (int32_t)p.channels));
-        const vec_order orders[2] = {vec_load_order(p.orders + g * LANES), vec_load_order(next)};
+    ptrdiff_t prefetched = p.ahead->start;
+    for (ptrdiff_t g = 0, x = 0; x < p.count; g++, x += p.pixels * p.channels) {
+        prefetch_up_to(p.ahead, g + 1, &prefetched);
+        vec_order orders[MAX_WINDOW_TAPS];
+        UNROLLED_FOR (int t = 0; t < taps; t++) {
+            int32_t lanes[LANES];
+            bytes_store(
+                lanes, (u8vec)((i32vec)bytes_load(p.orders + g * LANES) + t * (int32_t)p.channels));
+            orders[t] = vec_load_order(lanes);
+        }
         const float *from = p.from + p.offsets[g];
         vec sums[ROWS];
-        add_pair(from, p.from_stride, is_wide, orders, weights, true, sums);
-        ROLLED_FOR (ptrdiff_t t = 2; t < p.taps; t += 2)
-            add_pair(from + t * p.channels, p.from_stride, is_wide, orders, weights + t * LANES,
-                     false, sums);
-        weights += p.taps * LANES;
         UNROLLED_FOR (int r = 0; r < ROWS; r++)
-            vec_store(to + r * p.to_stride, sums[r]);
+            sums[r] = vec_set(0);
+        ptrdiff_t left = p.taps;
+        do {
+            add_window(from, p.from_stride, is_wide, taps, orders, weights, sums);
+            from += taps * p.channels;
+            weights += taps * LANES;
+        } while ((left -= taps) > 0);
+        store_lines(pass, &p, x, sums);
     }
 }
 
-static void by_narrow_permutes(const convi_resize_horizontal *pass)
-{
-    by_permutes(pass, false);
-}
-
-static void by_wide_permutes(const convi_resize_horizontal *pass)
-{
-    by_permutes(pass, true);
-}
+#define PERMUTING_KERNELS(X) X(1, 2) X(1, 4) X(2, 2) X(2, 4)
+#else
+#define PERMUTING_KERNELS(X)
 #endif
 
-const convi_resize_kernels ISA_NAME(resize) = {
-    sum_samples,
-    sum_floats,
-    by_pixels,
-#if LANES > 1
-    {by_narrow_permutes, by_wide_permutes},
-#endif
-};
+#define DEFINE(vectors, taps)                                                                      \
+    static void by_permutes_##vectors##_##taps(const convi_resize_horizontal *pass)                \
+    {                                                                                              \
+        by_permutes(pass, (vectors) > 1, taps);                                                    \
+    }
+PERMUTING_KERNELS(DEFINE)
+
+#define LIST(vectors, taps)                                                                        \
+    {by_permutes_##vectors##_##taps, vectors, taps,                                                \
+     (vectors) > 1 ? WIDE_OPERATIONS : NARROW_OPERATIONS},
+static const convi_permuting_kernel permuting[] = {PERMUTING_KERNELS(LIST){NULL}};
+
+const convi_resize_kernels ISA_NAME(resize) = {sum_samples, sum_floats, by_pixels, permuting};

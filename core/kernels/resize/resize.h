@@ -16,37 +16,48 @@ typedef struct convi_resize_vertical {
     const char *const *rows;
     const float *weights;
     ptrdiff_t taps;
-    ptrdiff_t count; /* At least a vector. */
+    ptrdiff_t count;       /* At least a vector. */
+    ptrdiff_t ahead_bytes; /* It prefetches this far past each store. */
 } convi_resize_vertical;
 
 /*
  * A horizontal pass over CONVI_RESIZE_ROWS lines of interleaved pixels. It skips weights of 0. It
- * reads up to two vectors past the last tap, and writes up to one past the last output.
+ * reads up to two vectors past the last tap.
  */
 typedef struct convi_resize_horizontal {
     const float *from;
-    float *to;
-    ptrdiff_t from_stride, to_stride; /* Between the lines. */
+    char *to;
+    ptrdiff_t from_stride, to_stride_bytes; /* Between the lines. */
+    conv_type type;                         /* Of the results. Only those below 2^31 saturate. */
+    ptrdiff_t count;                        /* Of the results in a line. */
     ptrdiff_t channels, taps;
     /* A group is `pixels` outputs, whose first tap is at from[offsets[group]]. */
-    ptrdiff_t groups, pixels;
+    ptrdiff_t pixels;
     const int32_t *offsets;
-    const int32_t *orders; /* [groups][lanes]: each lane's first tap, counted from the group's. */
+    const int32_t *orders; /* [group][lane]: each lane's first tap, counted from the group's. */
     const float *weights;
+    const struct convi_prefetch *ahead; /* Its columns are groups. */
 } convi_resize_horizontal;
+
+/*
+ * A horizontal microkernel whose group is one vector. It loads a window of `vectors` vectors, and
+ * permutes `taps` taps out of it. The pass has a multiple of those, with weights
+ * [group][tap][lane].
+ */
+typedef struct convi_permuting_kernel {
+    void (*run)(const convi_resize_horizontal *pass);
+    int vectors, taps;
+    int operations; /* The instructions for each tap. */
+} convi_permuting_kernel;
 
 typedef struct convi_resize_kernels {
     /* The first reads any type within f32 and writes floats. The second does the reverse,
      * and saturates only sums below 2^31. */
     void (*sum_samples)(conv_type type, const convi_resize_vertical *pass, float *to);
     void (*sum_floats)(conv_type type, const convi_resize_vertical *pass, void *to);
-    /* A group is one pixel, with vectors along its channels. The weights are [groups][taps]. */
+    /* A group is one pixel, with vectors along its channels. The weights are [group][tap]. */
     void (*by_pixels)(const convi_resize_horizontal *pass);
-    /*
-     * A group is one vector, whose lanes are permuted from a window of 1 or 2 vectors. That holds
-     * two taps, so `taps` is even. The weights are [groups][taps][lanes]. NULL without vectors.
-     */
-    void (*by_permutes[2])(const convi_resize_horizontal *pass);
+    const convi_permuting_kernel *permuting; /* Ends with a NULL `run`. */
 } convi_resize_kernels;
 
 #endif
