@@ -9,6 +9,7 @@ conv_library_part(conv_cuda
   pool/blocks.cu pool/direct.cu pool/general.cu pool/narrow.cu pool/texture.cu pool/textures.c
   pool/tiles.cu
   rank/general.cu rank/launch.cu rank/sorted.cu rank/square.cu rank/tiles.cu
+  resize/resize.cu
   runtime/capture.c runtime/copy.cu runtime/device.c runtime/launch.cu runtime/resources.c
   runtime/runtime.c)
 

@@ -26,3 +26,6 @@ const convi_algorithm *const convi_cuda_rank_filters[] = {
     &convi_gpu_rank_general,
     NULL,
 };
+
+const convi_algorithm *const convi_cuda_resizes[] = {&convi_cuda_resize, &convi_cuda_resize_general,
+                                                     NULL};

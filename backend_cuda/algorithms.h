@@ -10,6 +10,7 @@ extern const convi_algorithm convi_cuda_direct, convi_cuda_separable, convi_cuda
     convi_cuda_narrow, convi_cuda_general;
 extern const convi_algorithm convi_cuda_pool_direct, convi_cuda_pool_tiles, convi_cuda_pool_blocks,
     convi_cuda_pool_narrow, convi_cuda_pool_texture, convi_cuda_pool_general;
+extern const convi_algorithm convi_cuda_resize, convi_cuda_resize_general;
 extern const convi_algorithm convi_cuda_gemm_wgmma, convi_cuda_gemm_mma, convi_cuda_gemm_fma;
 extern const convi_algorithm convi_cuda_strips, convi_cuda_cublas;
 
@@ -18,6 +19,7 @@ convi_op_factory convi_cuda_missing;
 /* Each table ends with NULL. */
 extern const convi_algorithm *const convi_cuda_convolutions[], *const convi_cuda_poolings[],
                                                                    *const convi_cuda_rank_filters[];
+extern const convi_algorithm *const convi_cuda_resizes[];
 
 extern const convi_fft_device convi_cuda_fft;
 extern const convi_match_device convi_cuda_match;

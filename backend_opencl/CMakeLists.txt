@@ -1,4 +1,4 @@
-set(programs copy,direct,fft,gemm,general,missing,net,rank,repair,score,search,separable,strips)
+set(programs copy,direct,fft,gemm,general,missing,net,rank,repair,resize,score,search,separable,strips)
 file(GLOB_RECURSE texts CONFIGURE_DEPENDS
   cl/* ../core/base/*.h ../core/backend/*.h ../core/gpu/*.h)
 add_custom_command(OUTPUT sources.c
@@ -15,6 +15,7 @@ conv_library_part(conv_opencl
   layer/gemm.c layer/strips.c
   match/moments.c match/scorer.c
   rank/launch.c
+  resize/resize.c
   runtime/copy.c runtime/device.c runtime/limits.c runtime/loader.c runtime/memory.c runtime/op.c
   runtime/platforms.c runtime/program.c runtime/queues.c
   "${CMAKE_CURRENT_BINARY_DIR}/sources.c")

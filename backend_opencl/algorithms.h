@@ -10,10 +10,12 @@
 extern const convi_algorithm convi_cl_direct, convi_cl_separable, convi_cl_gemm, convi_cl_strips,
     convi_cl_general;
 extern const convi_algorithm convi_cl_pool_tiles, convi_cl_pool_strips, convi_cl_pool_general;
+extern const convi_algorithm convi_cl_resize, convi_cl_resize_general;
 
 /* Each ends with NULL. */
 extern const convi_algorithm *const convi_cl_convolutions[], *const convi_cl_poolings[],
                                                                  *const convi_cl_rank_filters[];
+extern const convi_algorithm *const convi_cl_resizes[];
 
 extern const convi_fft_device convi_cl_fft;
 extern const convi_match_device convi_cl_match;

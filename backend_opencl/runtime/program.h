@@ -16,6 +16,7 @@ extern const char *const convi_cl_source_missing[];
 extern const char *const convi_cl_source_net[];
 extern const char *const convi_cl_source_rank[];
 extern const char *const convi_cl_source_repair[];
+extern const char *const convi_cl_source_resize[];
 extern const char *const convi_cl_source_score[];
 extern const char *const convi_cl_source_search[];
 extern const char *const convi_cl_source_separable[];

@@ -77,5 +77,6 @@ conv_status convi_resize_read(const conv_resize_desc *given, const conv_tensor *
     *p = convi_resize_problem(in.n, in.c, &resize);
     p->in = in;
     p->out = out;
+    p->compute_type = in.type == CONV_F64 || out.type == CONV_F64 ? CONV_F64 : CONV_F32;
     return CONV_OK;
 }
