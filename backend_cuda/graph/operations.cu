@@ -159,9 +159,8 @@ __global__ void resample_kernel(const resample_job j, global_weights table)
     await_previous_kernel<TRIGGER_FIRST>();
     if (thread_index() >= j.count)
         return;
-    const convi_blend blend = reinterpret_cast<const convi_blend *>(table.floats)[at.table_index];
-    const float *a = j.in[0] + at.in[0] + blend.index * j.index_stride;
-    j.out[at.out] = blend.weight == 0 ? *a : convi_lerp(*a, a[j.index_stride], blend.weight);
+    const int32_t index = reinterpret_cast<const int32_t *>(table.floats)[at.table_index];
+    j.out[at.out] = j.in[0][at.in[0] + index * j.index_stride];
 }
 
 __global__ void select_kernel(const float *table, uint32_t *kept, int rows, int columns,
@@ -178,7 +177,7 @@ __global__ void select_kernel(const float *table, uint32_t *kept, int rows, int 
 
 template <class Job>
 conv_status prepare(const conv_context *ctx, void (*kernel)(Job, global_weights), Job j,
-                    int threads_per_output, const convi_blend *blends, ptrdiff_t blend_count,
+                    int threads_per_output, const int32_t *indices, ptrdiff_t index_count,
                     convi_op **op)
 {
     j.count = convi_loops_count(&j.loops);
@@ -186,11 +185,11 @@ conv_status prepare(const conv_context *ctx, void (*kernel)(Job, global_weights)
     if (blocks > INT32_MAX)
         return convi_fail(CONV_ERR_MEMORY, "no GPU can hold %td values", j.count);
     const auto pack = [&](float *to) {
-        if (blends)
-            memcpy(to, blends, blend_count * sizeof *blends);
+        if (indices)
+            memcpy(to, indices, index_count * sizeof *indices);
     };
     return prepare_launch(ctx, kernel_launch<Job>{nullptr, kernel, j, blocks, THREADS, 0},
-                          convi_max(blend_count, 1) * sizeof *blends / sizeof(float), pack, op);
+                          convi_max(index_count, 1) * sizeof *indices / sizeof(float), pack, op);
 }
 
 } // namespace
@@ -237,7 +236,7 @@ conv_status convi_cuda_resample(const conv_context *ctx, const convi_resample *r
 {
     resample_job j = {{}, r->table_loop, r->index_stride};
     j.loops = r->loops;
-    return prepare(ctx, resample_kernel, j, 1, r->blends, r->loops.loop[r->table_loop].count, op);
+    return prepare(ctx, resample_kernel, j, 1, r->indices, r->loops.loop[r->table_loop].count, op);
 }
 
 conv_status convi_cuda_select(const conv_context *ctx, const convi_select *s, void *queue)

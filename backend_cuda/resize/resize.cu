@@ -37,7 +37,8 @@ INLINE conv_type type_of(const int16_t *)
 }
 
 #define WITH_TYPE(type, function, ...)                                                             \
-    with_samples(conv_type(type), nullptr, [&](auto *none) { function(type_of(none), __VA_ARGS__); })
+    with_samples(conv_type(type), nullptr,                                                         \
+                 [&](auto *none) { function(type_of(none), __VA_ARGS__); })
 
 INLINE int type_bytes(int type)
 {
@@ -75,15 +76,17 @@ using bytes = unsigned char;
 using pass_kernel = void(convi_resize_pass, const bytes *, const bytes *, bytes *);
 
 __global__ __launch_bounds__(GROUP) void tile_kernel(const __grid_constant__ convi_resize_pass pass,
-                                                     const bytes *in, const bytes *tables, bytes *out)
+                                                     const bytes *in, const bytes *tables,
+                                                     bytes *out)
 {
     __shared__ float tile[TILE_ROWS * TILE_COLUMNS];
     await_previous_kernel();
     resize_tile(&pass, in, tables, out, blockIdx.x, tile);
 }
 
-__global__ __launch_bounds__(GROUP) void general_kernel(const __grid_constant__ convi_resize_pass pass,
-                                                        const bytes *in, const bytes *tables, bytes *out)
+__global__
+__launch_bounds__(GROUP) void general_kernel(const __grid_constant__ convi_resize_pass pass,
+                                             const bytes *in, const bytes *tables, bytes *out)
 {
     __shared__ real partials[GROUP];
     await_previous_kernel();
@@ -106,9 +109,9 @@ struct resize_plan {
     {
         const bytes *in = pointer_to<bytes>(operands.in);
         for (int i = 0; i < launches.passes; i++) {
-            bytes *out = pointer_to<bytes>(i + 1 < launches.passes
-                                               ? convi_address{convi_aligned_workspace(&operands), 0}
-                                               : operands.out);
+            bytes *out = pointer_to<bytes>(
+                i + 1 < launches.passes ? convi_address{convi_aligned_workspace(&operands), 0}
+                                        : operands.out);
             sequence.launch(kernel, unsigned(convi_min(launches.pass[i].groups, INT32_MAX)), GROUP,
                             0, launches.pass[i], in, static_cast<const bytes *>(tables), out);
             in = out;
@@ -148,8 +151,9 @@ conv_status prepare(const conv_context *ctx, const convi_problem *p, const void 
     launch_sequence setup(ctx, nullptr);
     void *tables = convi_resize_pack_tables(ctx, p, &launches);
     if (setup.status == CONV_OK)
-        setup.status = tables ? convi_gpu_upload(ctx, tables, launches.table_bytes, &self->plan.tables)
-                              : CONV_ERR_MEMORY;
+        setup.status = tables
+                           ? convi_gpu_upload(ctx, tables, launches.table_bytes, &self->plan.tables)
+                           : CONV_ERR_MEMORY;
     convi_free(ctx, tables);
     setup.load((const void *)KERNEL);
     if (setup.status == CONV_OK)

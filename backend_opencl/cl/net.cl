@@ -68,11 +68,8 @@ KERNEL resample(const resample_args args, OPERANDS)
 {
     FOR_EACH_INDEX (index, args.loops.count) {
         const loop_offsets at = locate(&args.loops, index);
-        const int2 blend = AT(const int2, weights)[at.table_index];
-        const float weight = as_float(blend.y);
-        global const float *a = AT(const float, in) + at.in[0] + blend.x * args.index_stride;
-        const float value = weight == 0 ? *a : convi_lerp(*a, a[args.index_stride], weight);
-        AT(float, out)[at.out] = value;
+        const int source = AT(const int, weights)[at.table_index];
+        AT(float, out)[at.out] = AT(const float, in)[at.in[0] + source * args.index_stride];
     }
 }
 

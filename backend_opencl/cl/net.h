@@ -18,7 +18,7 @@ typedef struct reduce_args {
     int items_per_output; /* A power of two. */
 } reduce_args;
 
-/* The kernel's `weights` are the table: a convi_blend for each index of the table's loop. */
+/* The kernel's `weights` are the table: an int for each index of the table's loop. */
 typedef struct resample_args {
     loop_nest loops;
     wide index_stride;

@@ -8,17 +8,17 @@ typedef float real;
 #define load_real load
 #define store_real store
 
-#define WITH_TYPE(type, function, p, at, a, b, c)                                                             \
+#define WITH_TYPE(type, function, p, at, a, b, c)                                                  \
     switch (type) {                                                                                \
     case F32:                                                                                      \
-        function(F32, p, at, a, b, c);                                                                \
+        function(F32, p, at, a, b, c);                                                             \
         break;                                                                                     \
     case U8:                                                                                       \
-        function(U8, p, at, a, b, c);                                                                 \
+        function(U8, p, at, a, b, c);                                                              \
         break;                                                                                     \
     case U16:                                                                                      \
-        function(U16, p, at, a, b, c);                                                                \
+        function(U16, p, at, a, b, c);                                                             \
         break;                                                                                     \
     case I16:                                                                                      \
-        function(I16, p, at, a, b, c);                                                                \
+        function(I16, p, at, a, b, c);                                                             \
     }

@@ -79,10 +79,10 @@ static conv_status resample(const conv_context *ctx, const convi_resample *r, co
     resample_args args = {nest_of(&r->loops), r->index_stride};
     args.loops.table_loop = r->table_loop;
     const convi_cl_op_desc desc = desc_for(ctx, "resample", &args, sizeof args, args.loops.count);
-    const size_t bytes = r->loops.loop[r->table_loop].count * sizeof *r->blends;
-    void *blends = convi_allocate(ctx, bytes, 1);
-    return convi_cl_op_create(ctx, &desc, blends ? memcpy(blends, r->blends, bytes) : NULL, bytes,
-                              op);
+    const size_t bytes = r->loops.loop[r->table_loop].count * sizeof *r->indices;
+    void *indices = convi_allocate(ctx, bytes, 1);
+    return convi_cl_op_create(ctx, &desc, indices ? memcpy(indices, r->indices, bytes) : NULL,
+                              bytes, op);
 }
 
 static conv_status select_rows(const conv_context *ctx, const convi_select *s, void *queue)

@@ -31,11 +31,12 @@ static conv_status prepare_tiles(const conv_context *ctx, const convi_problem *p
                                  const void *config, convi_op **op)
 {
     const convi_resize_launches *l = config;
-    const convi_cl_op_desc desc = {{convi_cl_source_resize, convi_cl(ctx)->group, .is_elastic = true},
-                                   "resize_tiles",
-                                   l->pass,
-                                   sizeof *l->pass,
-                                   (ptrdiff_t)l->pass->groups};
+    const convi_cl_op_desc desc = {
+        {convi_cl_source_resize, convi_cl(ctx)->group, .is_elastic = true},
+        "resize_tiles",
+        l->pass,
+        sizeof *l->pass,
+        (ptrdiff_t)l->pass->groups};
     return convi_cl_op_create(ctx, &desc, convi_resize_pack_tables(ctx, p, l), l->table_bytes, op);
 }
 

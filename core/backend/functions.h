@@ -118,15 +118,4 @@ CONVI_ANYWHERE static inline double convi_reduction_add(convi_reduction reductio
 }
 #endif
 
-/*
- * Linear interpolation, for a weight between 0 and 1. The first form is exact for equal samples.
- * The second is for an infinite sample, or a difference that overflows.
- */
-CONVI_ANYWHERE static inline float convi_lerp(float a, float b, float weight)
-{
-    const float difference = b - a;
-    return difference > -0x1p127f && difference < 0x1p127f ? a + weight * difference
-                                                           : (1 - weight) * a + weight * b;
-}
-
 #endif

@@ -33,19 +33,13 @@ typedef struct convi_reduce {
     convi_reduction reduction;
 } convi_reduce;
 
-/* The sample convi_lerp(a[index], a[index + 1], weight). A weight of 0 reads only a[index]. */
-typedef struct convi_blend {
-    int32_t index;
-    float weight;
-} convi_blend;
-
-/* A copy in which one loop reads through a table: one axis of a resize, a gather or a padding. */
+/* A copy in which one loop reads through a table: an axis of a gather, a padding or a resize. */
 typedef struct convi_resample {
     convi_loops loops;
     int table_loop;
-    ptrdiff_t index_stride; /* Of the input, for a blend's index. Its stride in `loops` is 0. */
+    ptrdiff_t index_stride; /* Of the input, for a table's index. Its stride in `loops` is 0. */
     /* One for each index of that loop, in host memory that lasts only while the op is prepared. */
-    const convi_blend *blends;
+    const int32_t *indices;
 } convi_resample;
 
 /*

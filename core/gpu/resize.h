@@ -10,7 +10,8 @@ typedef struct convi_resize_device {
     conv_type real; /* What resize_outputs() sums in. */
 } convi_resize_device;
 
-/* Its passes have conv_types. Of two, the first writes to the workspace and the second reads that. */
+/* Its passes have conv_types. Of two, the first writes to the workspace and the second reads that.
+ */
 typedef struct convi_resize_launches {
     convi_resize_pass pass[2];
     int passes;

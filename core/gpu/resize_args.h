@@ -6,7 +6,8 @@
 #include "gpu/index.h"
 
 enum {
-    CONVI_RESIZE_GAIN = 16, /* Each axis divides its weights by the root of this, if they are scaled. */
+    CONVI_RESIZE_GAIN =
+        16, /* Each axis divides its weights by the root of this, if they are scaled. */
     CONVI_RESIZE_TILE_ROWS = 8,
     CONVI_RESIZE_TILE_COLUMNS = 512 /* The samples in a row of a tile, before and after. */
 };
@@ -29,7 +30,8 @@ typedef struct convi_resize_pass {
     convi_resize_lookup y, x;
     convi_index channels, groups;
     int in_type, out_type;
-    int unscales; /* It multiplies by CONVI_RESIZE_GAIN, since floats are scaled against overflow. */
+    int unscales; /* It multiplies by CONVI_RESIZE_GAIN, since floats are scaled against overflow.
+                   */
 
     /* For resize_tile(). A tile has `tile_channels` channels of `tile_width` outputs. */
     convi_divisor tile_channels, tiles_deep, tiles_across, tiles_down;

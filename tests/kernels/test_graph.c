@@ -1,4 +1,4 @@
-/* Checks the microkernels of core/kernels/graph: elementwise functions, copies and blends. */
+/* Checks the microkernels of core/kernels/graph: elementwise functions and copies. */
 #include "kernels/graph/elementwise.h"
 #include "trial.h"
 
@@ -44,13 +44,6 @@ static void check_copy(void)
     CALL(elementwise->copy)((convi_strided_rows){from + before, s[0], s[1]}, to, columns, rows);
 }
 
-static void check_blend(void)
-{
-    const ptrdiff_t count = any_count();
-    const float *a = any_floats(count), *b = any_floats(count);
-    CALL(elementwise->blend)(a, b, fabsf(fraction()), count, output(CONV_F32, count));
-}
-
 TEST(kernels_graph)
 {
     if (!trials_begin())
@@ -58,6 +51,5 @@ TEST(kernels_graph)
     for (trial.row = 0; trial.row < COUNT_OF(FUNCTIONS); trial.row++)
         RUN(check_apply);
     RUN(check_copy);
-    RUN(check_blend);
     CHECK_CALLED(*trial.tested->elementwise);
 }

@@ -17,7 +17,8 @@ static void check_vertical(bool converts_input)
     const conv_type type = any_sample_type();
     const char *rows[MAX_TAPS];
     float weights[MAX_TAPS];
-    const convi_resize_vertical pass = {rows, weights, any_taps(), trial.lanes - 1 + any_count(), 0};
+    const convi_resize_vertical pass = {rows, weights, any_taps(), trial.lanes - 1 + any_count(),
+                                        0};
     for (int t = 0; t < pass.taps; t++) {
         rows[t] = t >= MAX_BUFFERS ? rows[draw(0, t - 1)]
                   : converts_input ? samples(type, pass.count)

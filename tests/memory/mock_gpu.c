@@ -398,6 +398,9 @@ conv_context *mock_gpu_create(size_t strip_bytes)
                                             .prepare = prepare};
     static const convi_algorithm *const convolutions[] = {&convolution, NULL};
     static const convi_algorithm *const poolings[] = {&pooling, NULL};
+    static const convi_algorithm resize = {"resize-mock", CONVI_SAMPLE_TYPES, configure, prepare,
+                                           false};
+    static const convi_algorithm *const resizes[] = {&resize, NULL};
     mock *m = calloc(1, sizeof *m);
     REQUIRE(m && pthread_mutex_init(&m->mutex, NULL) == 0);
     m->gpu = (convi_gpu){.strip_bytes = strip_bytes,
@@ -416,13 +419,14 @@ conv_context *mock_gpu_create(size_t strip_bytes)
                          .event_destroy = event_destroy,
                          .event_record = event_record,
                          .event_await = event_await};
-    m->device = (convi_device){
-        .allocate = allocate,
-        .release = release,
-        .pitch_alignment = 256,
-        .gpu = &m->gpu,
-        .memory = CONV_DEVICE,
-        .algorithms = {[CONVI_CONVOLUTION] = convolutions, [CONVI_POOLING] = poolings}};
+    m->device = (convi_device){.allocate = allocate,
+                               .release = release,
+                               .pitch_alignment = 256,
+                               .gpu = &m->gpu,
+                               .memory = CONV_DEVICE,
+                               .algorithms = {[CONVI_CONVOLUTION] = convolutions,
+                                              [CONVI_POOLING] = poolings,
+                                              [CONVI_RESIZE] = resizes}};
     m->queues[0].in_use = true;
     m->cpu = test_context(1);
     m->ctx = *m->cpu;

@@ -47,10 +47,10 @@ TEST(net_finish_refuses_wrong_graphs)
         {{"Relu x x > y"}, CONV_ERR_ARGUMENT, "2 inputs"},
         {{"MaxPool x > y"}, CONV_ERR_ARGUMENT, "kernel_shape missing"},
         {{"BatchNormalization x w w w w > y mean variance"}, CONV_ERR_UNSUPPORTED, "training 'y'"},
-        {{"LSTM x > a", "Resize a > b mode=cubic", "Relu b > c beta=1",
+        {{"LSTM x > a", "Resize a > b mode=lanczos", "Relu b > c beta=1",
           "MaxPool c > d y kernel_shape=2,2,2"},
          CONV_ERR_UNSUPPORTED,
-         "LSTM 'a' cubic 'b' beta 'c' dimensions output"}};
+         "LSTM 'a' lanczos 'b' beta 'c' dimensions output"}};
     conv_context *ctx = test_context(1);
     for (const bad_graph *g = graphs; g < graphs + COUNT_OF(graphs); g++) {
         conv_net *net = net_of(ctx, g->nodes);

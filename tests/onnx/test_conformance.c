@@ -20,8 +20,6 @@ static const char promised[] = PROMISED_OPERATORS;
 static const char *const refused[] = {
     /* Layers */
     "*3d*", "*_argmax_*", "*_training_*", "*_dropout_*mask*",
-    /* Resize */
-    "*_cubic*", "*_tf_crop_*", "*_antialias*", "*_not_larger", "*_not_smaller",
     /* Pow, with other exponents */
     "*_pow", "*_pow_bcast_array", "*_pow_example", "*_pow_types_*",
     /* Types */
@@ -29,7 +27,7 @@ static const char *const refused[] = {
     "*_identity_opt", "*_identity_sequence"};
 
 /* Here conv follows ONNX Runtime, as conformance_of_aligned_corners checks, and ONNX does not. */
-static const char disputed[] = "test_resize_downsample_scales_linear_align_corners";
+static const char disputed[] = "*/test_resize_downsample_scales_*_align_corners*";
 
 static bool may_be_refused(const char *name)
 {
@@ -185,7 +183,7 @@ TEST(conformance_of_every_case)
     conv_context *ctx = test_context(0);
     int counts[WRONG + 1] = {0}, uses[sizeof promised] = {0};
     for (size_t i = 0; i < folders.gl_pathc; i++) {
-        if (strstr(folders.gl_pathv[i], disputed))
+        if (fnmatch(disputed, folders.gl_pathv[i], 0) == 0)
             continue;
         const outcome result = run_case(ctx, folders.gl_pathv[i]);
         counts[result]++;

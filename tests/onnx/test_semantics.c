@@ -141,6 +141,10 @@ TEST(semantics_of_narrow_integers)
         {{{U8, "1 100 250"}, {U8, "16", ""}, {U8, "235", ""}}, {"y = Clip(a,b,c)"}, "16 100 235"},
         {{{U8, "1 250"}, {U8, "130"}}, {"s = Concat(a,b) axis=0", "y = Add(s,b)"}, "131 124 4"},
         {{{U8, "0 3 10", "1 3"}, {F32, "1 2"}}, {"y = Resize(a,b,b) mode=linear"}, "0 0 2 4 8 10"},
+        {{{U8, "255 255 255", "1 3"}, {F32, "1 3.7"}}, {"y = Resize(a,b,b) mode=linear"},
+         "255 255 255 255 255 255 255 255 255 255 255"},
+        {{{U8, "0 0 255 255", "1 4"}, {F32, "1 2"}}, {"y = Resize(a,b,b) mode=cubic"},
+         "0 0 0 58 197 255 255 255"},
         /* After the Cast, it is a float. */
         {{{U8, "3 7"}, {F32, "4"}}, {"s = Cast(a) to=1", "t = Sub(s,b)", "y = Div(t,b)"},
          "-0.25 0.75"},
@@ -232,6 +236,13 @@ TEST(semantics_of_resize_and_gemm)
         {{{F32, "-inf 0 0x1p127 0 0 0 0 0 0 0 0 0 0 0 0 0 inf 1 8 -0x1p127 0 0 0 0 0 0 0 0 0 0 0 "
                 "0 0 1", "2 17"}, {F32, "0.5 1"}}, {"y = Resize(a,b,b) mode=linear"},
          "-inf 4 0 0 0 0 0 0 0 0 0 0 0 0 0 0 inf"},
+        {{{F32, "8 0 16 32", "1 4"}, {F32, "1 0.5"}}, {"y = Resize(a,b,b) mode=linear antialias=1"},
+         "6 22"},
+        {{{F32, "0 8 16 24", "1 4"}, {F32, "0 1.5 1 0"}, {F32, "1 1"}},
+         {"y = Resize(a,b,c) mode=linear extrapolation_value=7.0 "
+          "coordinate_transformation_mode=tf_crop_and_resize"}, "7 24 12 0"},
+        {{{F32, "1 2 3 4 5 6 7 8", "2 4"}, {F32, "", "0"}, {I64, "2 2"}},
+         {"y = Resize(a,b,b,c) mode=linear keep_aspect_ratio_policy=not_larger"}, "3.5 5.5"},
         {{{F32, "1 2", "1 2"}, {F32, "1 0 3 1", "2 2"}, {F32, "nan inf"}},
          {"y = Gemm(a,b,c) beta=0.0"}, "7 2"},
         {{{F32, "nan inf"}, {F32, "1 2", "1 2"}, {F32, "1 0 3 1", "2 2"}},

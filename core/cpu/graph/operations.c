@@ -238,42 +238,36 @@ static void compute_resample(const tiled_op *self, const convi_operands *operand
     const int table_loop = self->resample.table_loop;
     const ptrdiff_t stride = self->resample.index_stride;
     for (ptrdiff_t y = 0; y < t->rows; y++) {
-        const convi_blend *blend =
-            self->resample.blends + t->first[table_loop] + (table_loop == 1 ? y : 0);
+        const int32_t *index =
+            self->resample.indices + t->first[table_loop] + (table_loop == 1 ? y : 0);
         convi_strided_rows a = input_rows(self, operands, t, 0),
                            out = output_rows(self, operands, t);
         a.at += y * a.row_stride;
         out.at += y * out.row_stride;
         if (table_loop > 0 && a.stride == 1 && out.stride == 1) {
-            a.at += blend->index * stride;
-            if (blend->weight == 0)
-                kernels->copy(a, out, t->columns, 1);
-            else
-                kernels->blend(a.at, a.at + stride, blend->weight, t->columns, out.at);
+            a.at += *index * stride;
+            kernels->copy(a, out, t->columns, 1);
             continue;
         }
-        for (ptrdiff_t x = 0; x < t->columns; x++, blend += table_loop == 0) {
-            const float *at = a.at + x * a.stride + blend->index * stride;
-            out.at[x * out.stride] =
-                blend->weight == 0 ? *at : convi_lerp(*at, at[stride], blend->weight);
-        }
+        for (ptrdiff_t x = 0; x < t->columns; x++, index += table_loop == 0)
+            out.at[x * out.stride] = a.at[x * a.stride + *index * stride];
     }
 }
 
-static conv_status keep_blends(void *op, const convi_problem *none)
+static conv_status keep_indices(void *op, const convi_problem *none)
 {
     tiled_op *self = op;
     convi_resample *r = &self->resample;
     (void)none;
-    r->blends = convi_zone_copy(&self->base.zone, r->blends, r->loops.loop[r->table_loop].count,
-                                sizeof *r->blends);
+    r->indices = convi_zone_copy(&self->base.zone, r->indices, r->loops.loop[r->table_loop].count,
+                                 sizeof *r->indices);
     return self->base.zone.status;
 }
 
 static conv_status prepare_resample(const conv_context *ctx, const convi_resample *r, convi_op **op)
 {
     tiled_op given = {.compute = compute_resample, .loops = r->loops, .resample = *r};
-    return create(ctx, &given, TILE_FLOATS, 1, keep_blends, op);
+    return create(ctx, &given, TILE_FLOATS, 1, keep_indices, op);
 }
 
 const convi_net_device convi_cpu_net = {

@@ -219,17 +219,4 @@ static void copy(convi_strided_rows from, convi_strided_rows to, ptrdiff_t colum
         copy_scalars(transposed(from), transposed(to), rows, columns);
 }
 
-static void blend(const float *a, const float *b, float weight, ptrdiff_t count, float *out)
-{
-    ptrdiff_t i = 0;
-    for (; i + LANES <= count; i += LANES) {
-        const vec x = vec_load(a + i), y = vec_load(b + i), difference = vec_sub(y, x);
-        const vec near = vec_add(x, vec_mul(vec_set(weight), difference));
-        const vec far = vec_add(vec_mul(vec_set(1 - weight), x), vec_mul(vec_set(weight), y));
-        vec_store(out + i, vec_if_less(vec_abs(difference), vec_set(0x1p127f), near, far));
-    }
-    for (; i < count; i++)
-        out[i] = convi_lerp(a[i], b[i], weight);
-}
-
-const convi_elementwise_kernels ISA_NAME(elementwise) = {apply, copy, blend};
+const convi_elementwise_kernels ISA_NAME(elementwise) = {apply, copy};

@@ -15,8 +15,6 @@ typedef struct convi_elementwise_kernels {
     void (*apply)(const convi_elementwise *e, const convi_strided_rows *in, convi_strided_rows out,
                   ptrdiff_t columns, ptrdiff_t rows);
     void (*copy)(convi_strided_rows from, convi_strided_rows to, ptrdiff_t columns, ptrdiff_t rows);
-    /* convi_lerp() of each pair. */
-    void (*blend)(const float *a, const float *b, float weight, ptrdiff_t count, float *out);
 } convi_elementwise_kernels;
 
 #endif

@@ -112,7 +112,7 @@ conv_status convi_step_prepare(const conv_context *ctx, const convi_net_device *
         return device->reduce(ctx, &r, op);
     }
     case CONVI_STEP_RESAMPLE: {
-        convi_resample r = {.blends = step->resample.blends};
+        convi_resample r = {.indices = step->resample.indices};
         r.loops = convi_view_loops(step->in, 1, step->out, step->resample.axis, &r.table_loop);
         r.index_stride = r.loops.loop[r.table_loop].in_stride[0];
         r.loops.loop[r.table_loop].in_stride[0] = 0;

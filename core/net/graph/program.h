@@ -43,7 +43,7 @@ typedef struct convi_zero_padding {
 
 typedef enum convi_step_kind {
     CONVI_STEP_REMOVED, /* It has no operands. */
-    /* A convolution or a pooling, on views of N, C, H, W. A second input is its residual. */
+    /* A convolution, a pooling or a resize, of N, C, H, W. A second input is its residual. */
     CONVI_STEP_LAYER,
     CONVI_STEP_ELEMENTWISE,
     CONVI_STEP_REDUCE, /* Along the axes where the output has size 1. */
@@ -53,7 +53,7 @@ typedef enum convi_step_kind {
 
 typedef struct convi_net_layer {
     convi_problem problem; /* Its layouts and array pointers are set when the step is prepared. */
-    /* The weights of each filter, then the biases; NULL for a pooling. The step owns them. */
+    /* The weights of each filter, then the biases; NULL without weights. The step owns them. */
     float *parameters;
 } convi_net_layer;
 
@@ -72,7 +72,7 @@ typedef struct convi_step {
         convi_reduction reduction;
         struct {
             int axis;
-            const convi_blend *blends;
+            const int32_t *indices;
         } resample;
     };
 

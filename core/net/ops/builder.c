@@ -243,7 +243,7 @@ convi_view convi_reduced(convi_builder *b, convi_reduction reduction, const conv
     return convi_emit(b, step);
 }
 
-convi_view convi_resampled(convi_builder *b, convi_view x, int axis, const convi_blend *blends,
+convi_view convi_resampled(convi_builder *b, convi_view x, int axis, const int32_t *indices,
                            ptrdiff_t count)
 {
     convi_view in = x.buffer->type == CONV_I64 ? x : convi_as_f32(b, x), out = in;
@@ -251,7 +251,7 @@ convi_view convi_resampled(convi_builder *b, convi_view x, int axis, const convi
     out = convi_new_value(b, out, &in, computed_type(&x), convi_is_constant(&x));
     convi_step step = convi_step_of(CONVI_STEP_RESAMPLE, &in, 1, &out);
     step.resample.axis = axis;
-    step.resample.blends = blends;
+    step.resample.indices = indices;
     return convi_emit(b, step);
 }
 

@@ -141,7 +141,7 @@ convi_view convi_activated(convi_builder *b, convi_view x, convi_activation acti
 /* Reduces the axes whose bits are set to size 1. CONVI_REDUCTION_DOT takes two inputs. */
 convi_view convi_reduced(convi_builder *b, convi_reduction reduction, const convi_view *inputs,
                          unsigned axes);
-convi_view convi_resampled(convi_builder *b, convi_view x, int axis, const convi_blend *blends,
+convi_view convi_resampled(convi_builder *b, convi_view x, int axis, const int32_t *indices,
                            ptrdiff_t count);
 /* Returns a view if strides allow it, and otherwise a copy. The element counts must agree. */
 convi_view convi_reshaped(convi_builder *b, convi_view x, convi_view shape);

@@ -1,4 +1,4 @@
-/* Operators that copy or resample: Concat, Gather, Pad and Resize. */
+/* Operators that copy: Concat, Gather and Pad. */
 #include "base/arith.h"
 #include "base/border.h"
 #include "net/ops/operators.h"
@@ -43,11 +43,11 @@ convi_view convi_op_concat(convi_builder *b)
 }
 
 /* Allocates the table for `count` outputs from an axis of `size`. Returns NULL on failure. */
-static convi_blend *new_blends(convi_builder *b, ptrdiff_t size, ptrdiff_t count)
+static int32_t *new_table(convi_builder *b, ptrdiff_t size, ptrdiff_t count)
 {
     if (count < 0 || count > INT32_MAX / 16 || size > INT32_MAX / 16 || (size == 0 && count > 0))
         convi_reject(b, "cannot make an axis of size %td from one of size %td", count, size);
-    return convi_builder_allocate(b, count, sizeof(convi_blend));
+    return convi_builder_allocate(b, count, sizeof(int32_t));
 }
 
 convi_view convi_op_gather(convi_builder *b)
@@ -59,21 +59,33 @@ convi_view convi_op_gather(convi_builder *b)
     const ptrdiff_t size = x.size[axis];
     if (x.rank - 1 + given.rank > CONV_MAX_RANK)
         return convi_reject(b, "its result has more than %d axes", CONV_MAX_RANK);
-    convi_blend *blends = new_blends(b, size, indices.count);
-    if (!blends)
+    int32_t *table = new_table(b, size, indices.count);
+    if (!table)
         return x;
     for (ptrdiff_t i = 0; i < indices.count; i++) {
         const ptrdiff_t index = indices.ints[i];
         if (index < -size || index >= size)
             return convi_reject(b, "index %td lies outside an axis of size %td", index, size);
-        blends[i].index = (int32_t)(index < 0 ? index + size : index);
+        table[i] = (int32_t)(index < 0 ? index + size : index);
     }
     convi_view shape = convi_view_remove(x, axis);
     for (int i = 0; i < given.rank; i++)
         shape = convi_view_insert(shape, axis + i, given.size[i]);
-    x = indices.count == 1 ? convi_view_slice(x, axis, blends->index, 1)
-                           : convi_resampled(b, x, axis, blends, indices.count);
+    x = indices.count == 1 ? convi_view_slice(x, axis, *table, 1)
+                           : convi_resampled(b, x, axis, table, indices.count);
     return convi_expect_fit(b, &shape) ? convi_reshaped(b, x, shape) : x;
+}
+
+convi_view convi_padded(convi_builder *b, convi_view x, int axis, ptrdiff_t before, ptrdiff_t after,
+                        convi_view fill)
+{
+    if (before + after == 0)
+        return x;
+    convi_view parts[3] = {{fill.buffer, fill.offset, x.rank}, x};
+    for (int i = 0; i < x.rank; i++)
+        parts[0].size[i] = i == axis ? before : x.size[i];
+    parts[2] = convi_view_slice(parts[0], axis, 0, after);
+    return concatenate(b, parts, 3, axis);
 }
 
 /* Pads one axis, or crops it for negative counts. `fill` is the scalar of a constant border. */
@@ -91,20 +103,12 @@ static convi_view pad_axis(convi_builder *b, convi_view x, int axis, ptrdiff_t b
     x = convi_view_slice(x, axis, convi_max(-before, 0), size);
     before = convi_max(before, 0);
     after = convi_max(after, 0);
-    if (before + after == 0)
-        return x;
-
-    if (border == CONV_BORDER_CONSTANT) {
-        convi_view parts[3] = {{fill.buffer, fill.offset, x.rank}, x};
-        for (int i = 0; i < x.rank; i++)
-            parts[0].size[i] = i == axis ? before : x.size[i];
-        parts[2] = convi_view_slice(parts[0], axis, 0, after);
-        return concatenate(b, parts, 3, axis);
-    }
-    convi_blend *blends = new_blends(b, size, before + size + after);
-    for (ptrdiff_t i = 0; blends && i < before + size + after; i++)
-        blends[i].index = (int32_t)convi_border_index(border, i - before, size);
-    return convi_resampled(b, x, axis, blends, before + size + after);
+    if (before + after == 0 || border == CONV_BORDER_CONSTANT)
+        return convi_padded(b, x, axis, before, after, fill);
+    int32_t *table = new_table(b, size, before + size + after);
+    for (ptrdiff_t i = 0; table && i < before + size + after; i++)
+        table[i] = (int32_t)convi_border_index(border, i - before, size);
+    return convi_resampled(b, x, axis, table, before + size + after);
 }
 
 static convi_view read_fill(convi_builder *b, const convi_view *x)
@@ -146,138 +150,4 @@ convi_view convi_op_pad(convi_builder *b)
         out.buffer->padded = padded;
     }
     return out;
-}
-
-/* One axis of a resize. `exact` is the output's size before it is rounded down. */
-typedef struct scaling {
-    ptrdiff_t size, count;
-    double scale, exact;
-    bool has_scale; /* False if the output's size was given instead. */
-} scaling;
-
-static bool is_linear(const convi_builder *b)
-{
-    return convi_attribute_equals(b, "mode", "linear") ||
-           convi_attribute_equals(b, "mode", "bilinear");
-}
-
-static bool is_old_resize(const convi_builder *b)
-{
-    return b->node->schema->variant || b->node->opset < 11;
-}
-
-/*
- * Returns i / scale. A single division keeps whole and half positions exact. A scale such as 1 / 3
- * is itself inexact, so for nearest sampling the result is rounded to f32, as in other runtimes,
- * unless it is too large for that.
- */
-static double unscaled(const convi_builder *b, const scaling *s, double i)
-{
-    const double at = i * (double)s->size / s->exact;
-    return s->has_scale && !is_linear(b) && fabs(at) < 0x1p20 ? (float)at : at;
-}
-
-/* Returns the coordinate of output `i` in the input. */
-static double source_of(const convi_builder *b, const scaling *s, double i)
-{
-    static const char MODE[] = "coordinate_transformation_mode";
-    const double size = (double)s->size, middle = unscaled(b, s, i + 0.5), centred = middle - 0.5;
-    if (s->scale == 1) /* Otherwise tf_half_pixel_for_nn would shift the batch and channels. */
-        return i;
-    if (is_old_resize(b) || convi_attribute_equals(b, MODE, "asymmetric"))
-        return unscaled(b, s, i);
-    if (convi_attribute_equals(b, MODE, "align_corners"))
-        return s->count > 1 ? i * (size - 1) / (double)(s->count - 1) : 0;
-    if (convi_attribute_equals(b, MODE, "pytorch_half_pixel"))
-        return s->count > 1 ? centred : 0;
-    if (convi_attribute_equals(b, MODE, "half_pixel_symmetric")) /* From the centre, to be exact. */
-        return unscaled(b, s, i + 0.5 - (double)s->count / 2) + size / 2 - 0.5;
-    return convi_attribute_equals(b, MODE, "tf_half_pixel_for_nn") ? middle : centred;
-}
-
-static convi_blend blend_at(const convi_builder *b, const scaling *s, ptrdiff_t i)
-{
-    const double at = fmin(fmax(source_of(b, s, (double)i), 0), (double)(s->size - 1));
-    if (is_linear(b)) /* A weight that rounded to 1 would multiply an infinite sample by 0. */
-        return (convi_blend){(int32_t)at, fminf((float)(at - floor(at)), 1 - 0x1p-24f)};
-    if (is_old_resize(b))
-        return (convi_blend){(int32_t)(s->scale < 1 ? ceil(at) : at)};
-    if (convi_attribute_equals(b, "nearest_mode", "floor"))
-        return (convi_blend){(int32_t)at};
-    if (convi_attribute_equals(b, "nearest_mode", "ceil"))
-        return (convi_blend){(int32_t)ceil(at)};
-    return (convi_blend){(int32_t)(convi_attribute_equals(b, "nearest_mode", "round_prefer_ceil")
-                                       ? floor(at + 0.5)
-                                       : ceil(at - 0.5))};
-}
-
-/* Fills a scaling for each axis. */
-static bool read_scalings(convi_builder *b, const convi_view *x, scaling *scalings)
-{
-    /* The scales of Upsample before opset 7. */
-    double image_scales[] = {1, 1, convi_float(b, "height_scale", 0),
-                             convi_float(b, "width_scale", 0)};
-    const convi_numbers scales = image_scales[2] != 0 || image_scales[3] != 0
-                                     ? (convi_numbers){true, 4, .reals = image_scales}
-                                     : convi_reals(b, "scales", is_old_resize(b) ? 1 : 2);
-    const convi_numbers sizes = convi_ints(b, "sizes", 3);
-    convi_axes axes;
-    const int count = convi_axes_of(b, convi_ints(b, "axes", 0), x->rank, x->rank, &axes);
-    if (scales.count + sizes.count != count || (scales.count > 0 && sizes.count > 0))
-        convi_reject(b, "it has %td scales and %td sizes for %d axes", scales.count, sizes.count,
-                     count);
-    for (int axis = 0; axis < x->rank; axis++)
-        scalings[axis] = (scaling){x->size[axis], x->size[axis], 1, (double)x->size[axis]};
-    for (int i = 0; i < count && !convi_failed(b); i++) {
-        scaling *s = &scalings[axes.at[i]];
-        s->has_scale = scales.count > 0;
-        s->exact = sizes.count > 0 ? (double)sizes.ints[i] : s->exact * scales.reals[i];
-        s->scale = sizes.count > 0 ? s->exact / (double)s->size : scales.reals[i];
-        if (!(s->scale > 0 && s->exact < INT32_MAX))
-            convi_reject(b, "cannot scale axis %d, of size %td, by %g", axes.at[i], s->size,
-                         s->scale);
-        else /* Other runtimes multiply in f32, where 10 times 0.7f is 7. */
-            s->count = sizes.count > 0 ? sizes.ints[i] : (ptrdiff_t)(double)(float)s->exact;
-    }
-    return !convi_failed(b);
-}
-
-/*
- * Resamples axis by axis. Nearest upsampling by an integer factor needs no table: it becomes a
- * broadcast axis, and one copy serves all such axes.
- */
-convi_view convi_op_resize(convi_builder *b)
-{
-    convi_view x = convi_as_f32(b, convi_input(b, 0)), shape = x;
-    scaling scalings[CONV_MAX_RANK];
-    ptrdiff_t repeats[CONV_MAX_RANK] = {0};
-    if (!read_scalings(b, &x, scalings))
-        return x;
-    for (int axis = shape.rank, rank = shape.rank; axis-- > 0;) {
-        const scaling *s = &scalings[axis];
-        convi_charge(b, 64 * (double)s->count); /* blend_at() costs as much as 64 bytes. */
-        convi_blend *blends = new_blends(b, s->size, s->count);
-        if (!blends)
-            return x;
-        bool only_repeats = s->count > 0 && s->count % s->size == 0 && rank < CONV_MAX_RANK;
-        for (ptrdiff_t i = 0; i < s->count; i++) {
-            blends[i] = blend_at(b, s, i);
-            only_repeats = only_repeats && blends[i].weight == 0 &&
-                           blends[i].index == i / (s->count / s->size);
-        }
-        shape.size[axis] = s->count;
-        if (only_repeats)
-            rank += (repeats[axis] = s->count / s->size) > 1;
-        else
-            x = convi_resampled(b, x, axis, blends, s->count);
-    }
-    if (!convi_expect_fit(b, &shape))
-        return x;
-    for (int axis = shape.rank; axis-- > 0;)
-        if (repeats[axis] > 1)
-            x = convi_view_insert(x, axis + 1, repeats[axis]);
-    x = convi_reshaped(b, x, shape);
-    /* ONNX leaves open how integers round. ONNX Runtime truncates. */
-    const bool truncates = is_linear(b) && convi_is_narrow_integer(b->node->element);
-    return truncates ? convi_wrapped(b, x, b->node->element) : x;
 }

@@ -1,4 +1,5 @@
 /* Constant folding: evaluates steps while the net is planned, in i64, f64 or f32. */
+#include "cpu/cpu.h"
 #include "cpu/graph/graph.h"
 #include "net/ops/builder.h"
 
@@ -25,10 +26,9 @@ void convi_store_real(const convi_view *view, ptrdiff_t index, double value)
         view->buffer->doubles[offset] = value;
 }
 
-/* Returns the offset that output `i` reads in the first input, and stores its blend's weight. */
-static ptrdiff_t source_offset(const convi_step *s, ptrdiff_t i, float *weight)
+/* Returns the offset that output `i` reads in the first input. */
+static ptrdiff_t source_offset(const convi_step *s, ptrdiff_t i)
 {
-    *weight = 0;
     if (s->kind != CONVI_STEP_RESAMPLE)
         return convi_view_at(s->in, i);
     convi_view from = *s->in, position = {.rank = s->out->rank};
@@ -36,9 +36,8 @@ static ptrdiff_t source_offset(const convi_step *s, ptrdiff_t i, float *weight)
         from.size[axis] = position.size[axis] = s->out->size[axis];
     from.stride[s->resample.axis] = 0;
     position.stride[s->resample.axis] = 1;
-    const convi_blend blend = s->resample.blends[convi_view_at(&position, i)];
-    *weight = blend.weight;
-    return convi_view_at(&from, i) + blend.index * s->in->stride[s->resample.axis];
+    const int32_t index = s->resample.indices[convi_view_at(&position, i)];
+    return convi_view_at(&from, i) + index * s->in->stride[s->resample.axis];
 }
 
 /* Wraps in two's complement. A division by -1 is a product, since INT64_MIN / -1 would trap. */
@@ -55,8 +54,7 @@ static int64_t integer_arithmetic(convi_function function, int64_t x, int64_t y)
 static conv_status fold_integers(const convi_step *s)
 {
     for (ptrdiff_t i = 0; i < convi_view_count(s->out); i++) {
-        float weight;
-        int64_t x = ((const int64_t *)s->in->buffer->host)[source_offset(s, i, &weight)];
+        int64_t x = ((const int64_t *)s->in->buffer->host)[source_offset(s, i)];
         if (s->input_count == 2) {
             const int64_t y = *convi_integer_at(&s->in[1], i);
             if (s->elementwise.function == CONVI_DIV && y == 0)
@@ -88,14 +86,6 @@ static double elementwise_f64(const convi_step *s, ptrdiff_t i)
     return value < clamp.min ? clamp.min : value > clamp.max ? clamp.max : value;
 }
 
-static double resample_f64(const convi_step *s, ptrdiff_t i)
-{
-    float weight;
-    const ptrdiff_t at = source_offset(s, i, &weight), next = at + s->in->stride[s->resample.axis];
-    const double a = load(s->in->buffer, at);
-    return weight == 0 ? a : (1.0 - weight) * a + weight * load(s->in->buffer, next);
-}
-
 static double reduce_f64(const convi_step *s, ptrdiff_t i)
 {
     convi_view terms[CONVI_MAX_INPUTS] = {0};
@@ -121,7 +111,7 @@ static conv_status fold_doubles(const convi_step *s)
     for (ptrdiff_t i = 0; i < convi_view_count(s->out); i++)
         convi_store_real(s->out, i,
                          s->kind == CONVI_STEP_REDUCE     ? reduce_f64(s, i)
-                         : s->kind == CONVI_STEP_RESAMPLE ? resample_f64(s, i)
+                         : s->kind == CONVI_STEP_RESAMPLE ? load(s->in->buffer, source_offset(s, i))
                                                           : elementwise_f64(s, i));
     return CONV_OK;
 }
@@ -138,9 +128,43 @@ static conv_status fold_floats(const conv_context *ctx, const convi_step *s)
     return status;
 }
 
+/* A constant as an image, in f64 if it has that. */
+static convi_layout image_of(const convi_view *view, convi_address *address)
+{
+    const convi_buffer *buffer = view->buffer;
+    const conv_type type = buffer->doubles ? CONV_F64 : buffer->type;
+    const conv_tensor tensor = convi_view_tensor(view, type, NULL);
+    *address = (convi_address){buffer->doubles ? buffer->doubles : buffer->host,
+                               view->offset * (ptrdiff_t)conv_type_size(type)};
+    return convi_layout_of(&tensor);
+}
+
+/* A resize is the one layer that is folded. This algorithm needs no workspace. */
+static conv_status fold_resize(const conv_context *ctx, const convi_step *s)
+{
+    const convi_algorithm *general = &convi_cpu_resize_general;
+    convi_problem problem = s->layer.problem;
+    convi_operands operands = {0};
+    convi_config config;
+    convi_op *op = NULL;
+    problem.in = image_of(s->in, &operands.in);
+    problem.out = image_of(s->out, &operands.out);
+    general->configure(ctx, &problem, &config);
+    conv_status status = general->prepare(ctx, &problem, &config, &op);
+    if (status == CONV_OK)
+        status = op->run(op, &operands);
+    convi_op_destroy(op);
+    const convi_buffer *out = s->out->buffer;
+    for (ptrdiff_t i = 0; out->doubles && i < out->count; i++)
+        ((float *)out->host)[i] = (float)out->doubles[i];
+    return status;
+}
+
 conv_status convi_fold(const conv_context *ctx, const convi_step *step)
 {
     if (step->out->buffer->type == CONV_I64)
         return fold_integers(step);
+    if (step->kind == CONVI_STEP_LAYER)
+        return fold_resize(ctx, step);
     return step->out->buffer->doubles ? fold_doubles(step) : fold_floats(ctx, step);
 }

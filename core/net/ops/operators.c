@@ -12,11 +12,12 @@
 #define POOL WINDOW "!kernel_shape:W ceil_mode=0|1 "
 #define BROADCAST "axis:i broadcast=0|1" /* Before opset 7. */
 #define RESIZE                                                                                     \
-    "mode=nearest|linear axes:I antialias=0 keep_aspect_ratio_policy=stretch "                     \
+    "mode=nearest|linear|cubic axes:I antialias=0|1 "                                              \
+    "keep_aspect_ratio_policy=stretch|not_larger|not_smaller "                                     \
     "nearest_mode=round_prefer_floor|round_prefer_ceil|floor|ceil "                                \
     "coordinate_transformation_mode=half_pixel|half_pixel_symmetric|pytorch_half_pixel|"           \
-    "align_corners|asymmetric|tf_half_pixel_for_nn "                                               \
-    "cubic_coeff_a:f exclude_outside=0|1 extrapolation_value:f" /* Only other modes use these. */
+    "align_corners|asymmetric|tf_half_pixel_for_nn|tf_crop_and_resize "                            \
+    "cubic_coeff_a:f exclude_outside=0|1 extrapolation_value:f"
 
 enum { ANY = CONVI_ANY_NUMBER };
 

@@ -68,6 +68,12 @@ convi_lowering convi_op_identity, convi_op_dropout, convi_op_constant, convi_op_
 convi_lowering convi_op_range, convi_op_equal, convi_op_where;
 
 /* copies.c */
-convi_lowering convi_op_concat, convi_op_gather, convi_op_pad, convi_op_resize;
+convi_lowering convi_op_concat, convi_op_gather, convi_op_pad;
+/* Adds copies of the scalar `fill` at both ends of an axis. */
+convi_view convi_padded(convi_builder *b, convi_view x, int axis, ptrdiff_t before, ptrdiff_t after,
+                        convi_view fill);
+
+/* resize.c */
+convi_lowering convi_op_resize;
 
 #endif
