@@ -13,8 +13,8 @@ namespace
 constexpr int GROUP = 256;
 constexpr int F32 = CONV_F32;
 
-using real = double;
-#define REAL_MAX DBL_MAX
+using precise = double;
+#define PRECISE_MAX DBL_MAX
 
 INLINE conv_type type_of(const float *)
 {
@@ -57,12 +57,12 @@ INLINE void store(void *at, int type, ptrdiff_t i, float value)
     store_sample(conv_type(type), at, i, value);
 }
 
-INLINE real load_real(const void *at, int type, ptrdiff_t i)
+INLINE precise load_precise(const void *at, int type, ptrdiff_t i)
 {
     return type == CONV_F64 ? static_cast<const double *>(at)[i] : double(load(at, type, i));
 }
 
-INLINE void store_real(void *at, int type, ptrdiff_t i, real value)
+INLINE void store_precise(void *at, int type, ptrdiff_t i, precise value)
 {
     if (type == CONV_F64)
         static_cast<double *>(at)[i] = value;
@@ -88,7 +88,7 @@ __global__
 __launch_bounds__(GROUP) void general_kernel(const __grid_constant__ convi_resize_pass pass,
                                              const bytes *in, const bytes *tables, bytes *out)
 {
-    __shared__ real partials[GROUP];
+    __shared__ precise partials[GROUP];
     await_previous_kernel();
     for (convi_index group = blockIdx.x; group < pass.groups; group += gridDim.x)
         resize_outputs(&pass, in, tables, out, group, partials);

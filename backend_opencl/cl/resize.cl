@@ -16,7 +16,7 @@ typedef struct passes {
 } passes;
 
 INLINE void run_pass(const convi_resize_pass *pass, global const uchar *in,
-                     global const uchar *tables, global uchar *out, local real *partials)
+                     global const uchar *tables, global uchar *out, local precise *partials)
 {
     for (wide group = get_group_id(0); group < pass->groups; group += get_num_groups(0))
         resize_outputs(pass, in, tables, out, group, partials);
@@ -25,13 +25,13 @@ INLINE void run_pass(const convi_resize_pass *pass, global const uchar *in,
 /* It writes to the workspace if a second pass follows. */
 KERNEL resize_first(const passes args, OPERANDS, OUTPUT(middle))
 {
-    local real partials[GROUP];
+    local precise partials[GROUP];
     run_pass(&args.pass[0], AT(const uchar, in), TABLES,
              args.pass[1].groups > 0 ? AT(uchar, middle) : AT(uchar, out), partials);
 }
 
 KERNEL resize_second(const passes args, OPERANDS, OUTPUT(middle))
 {
-    local real partials[GROUP];
+    local precise partials[GROUP];
     run_pass(&args.pass[1], AT(const uchar, middle), TABLES, AT(uchar, out), partials);
 }

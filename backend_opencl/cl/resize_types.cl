@@ -3,10 +3,10 @@
 
 #include "gpu/resize_args.h"
 
-typedef float real;
-#define REAL_MAX FLT_MAX
-#define load_real load
-#define store_real store
+typedef float precise;
+#define PRECISE_MAX FLT_MAX
+#define load_precise load
+#define store_precise store
 
 #define WITH_TYPE(type, function, p, at, a, b, c)                                                  \
     switch (type) {                                                                                \

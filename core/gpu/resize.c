@@ -131,24 +131,24 @@ static void add_teams(convi_resize_launches *l, convi_resize_pass *pass, ptrdiff
 }
 
 /* Splits the pass in two, around a packed image that is resized along one axis. */
-static bool split_passes(const convi_problem *p, convi_resize_launches *l, conv_type real)
+static bool split_passes(const convi_problem *p, convi_resize_launches *l, conv_type sum_type)
 {
     convi_resize_pass *first = &l->pass[0], *second = &l->pass[1];
     const bool is_vertical_first = (double)p->out.h * (double)p->in.w * (double)p->y.taps <=
                                    4 * (double)p->in.h * (double)p->out.w * (double)p->x.taps;
     convi_layout middle = p->in;
-    middle.type = real;
+    middle.type = sum_type;
     middle.h = is_vertical_first ? p->out.h : p->in.h;
     middle.w = is_vertical_first ? p->in.w : p->out.w;
     const double bytes = (double)(middle.n * middle.c) * (double)middle.h * (double)middle.w *
-                         (double)conv_type_size(real);
+                         (double)conv_type_size(sum_type);
     if (bytes > fmin((double)p->workspace_limit - CONVI_ALIGNMENT, (double)CONVI_MAX_EXTENT))
         return false;
     const convi_index plane = middle.h * middle.w, pixel = first->is_channels_last ? middle.c : 1;
     *second = *first;
     first->out = second->in = (convi_resize_tensor){
         plane * middle.c, first->is_channels_last ? 1 : plane, middle.w * pixel, pixel};
-    first->out_type = second->in_type = real;
+    first->out_type = second->in_type = sum_type;
     first->unscales = false;
     first->y.count = (int)middle.h;
     first->x.count = (int)middle.w;
@@ -162,9 +162,9 @@ static bool split_passes(const convi_problem *p, convi_resize_launches *l, conv_
 void convi_resize_plan_outputs(const convi_problem *p, convi_resize_device device,
                                convi_resize_launches *launches)
 {
-    convi_resize_launches split = *launches = whole_resize(p, device.real);
+    convi_resize_launches split = *launches = whole_resize(p, device.sum_type);
     add_teams(launches, launches->pass, p->in.n, device);
-    if (!split_passes(p, &split, device.real))
+    if (!split_passes(p, &split, device.sum_type))
         return;
     for (int i = 0; i < split.passes; i++)
         add_teams(&split, &split.pass[i], p->in.n, device);

@@ -7,7 +7,7 @@
 
 typedef struct convi_resize_device {
     int group, units;
-    conv_type real; /* What resize_outputs() sums in. */
+    conv_type sum_type; /* What resize_outputs() sums in. */
 } convi_resize_device;
 
 /* Its passes have conv_types. Of two, the first writes to the workspace and the second reads that.

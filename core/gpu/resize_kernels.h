@@ -1,7 +1,7 @@
 /*
- * The two kernels of a resize, in CUDA and OpenCL C. The including file provides GROUP, `real` (the
- * widest floating-point type) and REAL_MAX, load() and store() for floats, load_real() and
- * store_real(), and WITH_TYPE(), which calls a function with a type as a constant.
+ * The two kernels of a resize, in CUDA and OpenCL C. The including file provides GROUP, `precise`
+ * (the widest floating-point type) and PRECISE_MAX, load() and store() for floats, load_precise()
+ * and store_precise(), and WITH_TYPE(), which calls a function with a type as a constant.
  */
 
 enum { TILE_ROWS = CONVI_RESIZE_TILE_ROWS, TILE_COLUMNS = CONVI_RESIZE_TILE_COLUMNS };
@@ -129,21 +129,21 @@ INLINE void resize_tile(const convi_resize_pass *p, GLOBAL const unsigned char *
 
 /* A compensated sum (Dekker's Fast2Sum). */
 typedef struct compensated_sum {
-    real total, lost;
+    precise total, lost;
 } compensated_sum;
 
-INLINE void add_term(compensated_sum *sum, real term)
+INLINE void add_term(compensated_sum *sum, precise term)
 {
-    const real rest = term + sum->lost, total = sum->total + rest;
+    const precise rest = term + sum->lost, total = sum->total + rest;
     sum->lost = isfinite(total) ? rest - (total - sum->total) : 0;
     sum->total = total;
 }
 
 /* The terms of one output that fall to `member` of its team, who takes turns along the longer axis.
  */
-INLINE real sum_share(const convi_resize_pass *p, GLOBAL const unsigned char *in,
-                      GLOBAL const unsigned char *tables, convi_index plane, int y, int x,
-                      int member)
+INLINE precise sum_share(const convi_resize_pass *p, GLOBAL const unsigned char *in,
+                         GLOBAL const unsigned char *tables, convi_index plane, int y, int x,
+                         int member)
 {
     const bool is_tall = p->y.taps > p->x.taps;
     const convi_resize_lookup inner = is_tall ? p->y : p->x, outer = is_tall ? p->x : p->y;
@@ -154,13 +154,13 @@ INLINE real sum_share(const convi_resize_pass *p, GLOBAL const unsigned char *in
                        (outer.taps ? FIRST_TAPS(outer)[o] : o) * outer_stride;
     compensated_sum sum = {0, 0};
     for (convi_index s = 0; s < max(outer.taps, 1); s++, line += outer_stride) {
-        const real scale = outer.taps ? WEIGHTS(real, outer)[s * outer.stride + o] : 1;
+        const precise scale = outer.taps ? WEIGHTS(precise, outer)[s * outer.stride + o] : 1;
         if (scale == 0)
             continue;
         _Pragma("unroll 4") for (convi_index t = member; t < inner.taps; t += p->team)
         {
-            const real weight = WEIGHTS(real, inner)[t * inner.stride + i];
-            const real sample = load_real(in, p->in_type, line + t * inner_stride);
+            const precise weight = WEIGHTS(precise, inner)[t * inner.stride + i];
+            const precise sample = load_precise(in, p->in_type, line + t * inner_stride);
             add_term(&sum, weight != 0 ? sample * weight * scale : 0);
         }
     }
@@ -170,7 +170,7 @@ INLINE real sum_share(const convi_resize_pass *p, GLOBAL const unsigned char *in
 /* Computes the outputs of one group, for any types and sizes. `partials` holds GROUP values. */
 INLINE void resize_outputs(const convi_resize_pass *p, GLOBAL const unsigned char *in,
                            GLOBAL const unsigned char *tables, GLOBAL unsigned char *out,
-                           convi_index group, LOCAL real *partials)
+                           convi_index group, LOCAL precise *partials)
 {
     const int teams = GROUP / p->team, spacing = p->is_team_adjacent ? 1 : teams;
     const int member = p->is_team_adjacent ? ITEM % p->team : ITEM / teams;
@@ -186,9 +186,9 @@ INLINE void resize_outputs(const convi_resize_pass *p, GLOBAL const unsigned cha
     for (int i = 0; member == 0 && i < p->team; i++)
         add_term(&sum, partials[ITEM + i * spacing]);
     if (exists && member == 0)
-        store_real(out, p->out_type,
-                   n * p->out.n_stride + c * p->out.c_stride + y * p->out.h_stride +
-                       x * p->out.w_stride,
-                   p->unscales ? UNSCALED(sum.total, REAL_MAX) : sum.total);
+        store_precise(out, p->out_type,
+                      n * p->out.n_stride + c * p->out.c_stride + y * p->out.h_stride +
+                          x * p->out.w_stride,
+                      p->unscales ? UNSCALED(sum.total, PRECISE_MAX) : sum.total);
     SYNC();
 }
