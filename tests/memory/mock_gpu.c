@@ -398,8 +398,8 @@ conv_context *mock_gpu_create(size_t strip_bytes)
                                             .prepare = prepare};
     static const convi_algorithm *const convolutions[] = {&convolution, NULL};
     static const convi_algorithm *const poolings[] = {&pooling, NULL};
-    static const convi_algorithm resize = {"resize-mock", CONVI_SAMPLE_TYPES, configure, prepare,
-                                           false};
+    static const convi_algorithm resize = {"resize-mock", CONVI_SAMPLE_TYPES, configure,
+                                           .prepare = prepare};
     static const convi_algorithm *const resizes[] = {&resize, NULL};
     mock *m = calloc(1, sizeof *m);
     REQUIRE(m && pthread_mutex_init(&m->mutex, NULL) == 0);
