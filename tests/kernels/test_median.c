@@ -43,7 +43,7 @@ static double any_sample(const median_case *c, int percent_missing, bool is_sign
 static median_case draw_case(conv_type type, convi_median_tile t, ptrdiff_t channels,
                              bool has_missing, bool is_signed)
 {
-    median_case c = {type, conv_type_size(type), channels, .tile = t};
+    median_case c = {type, (ptrdiff_t)conv_type_size(type), channels, .tile = t};
     const ptrdiff_t pixel = channels * c.size;
     const ptrdiff_t outputs = convi_div_up(CONVI_NETWORK_BYTES, pixel) + draw(0, 40);
     c.width = outputs + t.columns - 1;
@@ -144,9 +144,8 @@ static void check_band(void)
     const bool is_signed = chance(50);
     if (!key_kernels()->band[is_signed])
         return;
-    const conv_type type = is_signed && TYPES[trial.row] == CONV_U16 ? CONV_I16 : TYPES[trial.row];
-    median_case c =
-        draw_case(type, square_of(3, CONVI_BAND_PASS_ROWS), draw(1, 4), false, is_signed);
+    median_case c = draw_case(TYPES[trial.row], square_of(3, CONVI_BAND_PASS_ROWS), draw(1, 4),
+                              false, is_signed);
     const convi_median_tile *t = &c.tile;
     const ptrdiff_t pixel = t->pixel_bytes;
     const char *lines[CONVI_MAX_BAND_ROWS + 2];
@@ -289,12 +288,14 @@ TEST(kernels_median)
     for (trial.row = 0; trial.row < COUNT_OF(TYPES); trial.row++) {
         run_trials("check_square", check_square, FEW_TRIALS);
         run_trials("check_band", check_band, FEW_TRIALS);
-        run_trials("check_interpreter", check_interpreter, FEW_TRIALS);
+        if (key_kernels()->interpret)
+            run_trials("check_interpreter", check_interpreter, FEW_TRIALS);
         run_trials("check_ordinal", check_ordinal, FEW_TRIALS);
         CHECK_CALLED(*kernels->keys[trial.row]);
     }
     trial.row = 0;
-    RUN(check_histogram);
+    if (kernels->histogram)
+        RUN(check_histogram);
     CHECK_CALLED(kernels->histogram);
     CHECK_CALLED(kernels->ordinal);
 }

@@ -9,6 +9,9 @@
 #include "cpu/cpu.h"
 #include "cpu/op.h"
 
+/* Marks a function that runs only while planning, and so is better small than fast. */
+#define CONVI_PLANNING __attribute__((cold))
+
 /* One axis of the images and of the window. Strides are in bytes. */
 typedef struct convi_median_axis {
     ptrdiff_t size, in_stride, out_stride;
@@ -79,9 +82,9 @@ static inline ptrdiff_t convi_median_out_offset(const convi_median_op *op, convi
            at.y * op->y.out_stride + at.x * op->x.out_stride;
 }
 
-/* Filters `count` consecutive tiles of one slice. They go through c, then x, and then y. */
+/* Filters `count` tiles of one slice, from `at` on. They go through c, then x, and then y. */
 void convi_median_tiles(const convi_median_op *op, const convi_cpu_task *task,
-                        convi_median_place first, ptrdiff_t count);
+                        convi_median_place at, ptrdiff_t count);
 
 static inline ptrdiff_t convi_tiles_across(const convi_median_op *op)
 {

@@ -13,6 +13,8 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
     const char *why_not = convi_median_why_not(p);
     if (why_not)
         return convi_decline(why_not);
+    if (!ctx->kernels->median->histogram)
+        return convi_decline("it needs a back end with vectors");
     if (p->rank.footprint || p->z.taps * p->y.taps > UINT8_MAX || p->rank.count > UINT16_MAX)
         return convi_decline("it needs a box of at most 255 rows and 65535 elements");
     convi_median_op *op = config;

@@ -43,6 +43,8 @@ static convi_estimate configure_network(const conv_context *ctx, const convi_pro
     network_op *op = config;
     convi_median_op *m = &op->median;
     convi_median_init(m, ctx, p, sizeof *op, true);
+    if (!m->keys->interpret)
+        return convi_decline("it needs a back end with vectors");
     m->filter = filter_network;
     m->base.finish = build;
     m->min_row_bytes = CONVI_NETWORK_BYTES;

@@ -64,7 +64,7 @@ static void copy_footprint(const convi_median_op *m, const uint8_t *given, uint8
 }
 
 /* Lists the window's edges. */
-static conv_status describe_window(void *self, const convi_problem *p)
+CONVI_PLANNING static conv_status describe_window(void *self, const convi_problem *p)
 {
     ordinal_op *op = self;
     const convi_median_op *m = &op->median;
@@ -131,7 +131,8 @@ static double tile_cycles(const ordinal_op *op, const convi_problem *p)
            (double)(m->tile_rows * m->tile_columns) * (per_output + groups * per_group);
 }
 
-static convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *config)
+CONVI_PLANNING static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
+                                               void *config)
 {
     const char *why_not = convi_median_why_not(p);
     if (why_not)

@@ -1,11 +1,11 @@
 /* median-square: the compiled networks of 3x3 and 5x5. */
 #include "base/border.h"
 #include "cpu/rank/median.h"
+#include "kernels/unroll.h"
 
 typedef struct square_op {
     convi_median_op median;
     convi_median_band band; /* The members that are the same for all bands. */
-    bool is_signed;
 } square_op;
 CONVI_ASSERT_CONFIG_FITS(square_op);
 
@@ -26,7 +26,9 @@ static bool filter_band(const square_op *op, const convi_operands *operands, con
     band.out = convi_pointer(operands->out) + convi_median_out_offset(m, at);
     band.lines = lines;
     band.rows = rows;
-    for (ptrdiff_t i = 0; i < rows + 2; i++) {
+    ROLLED_FOR (ptrdiff_t i = 0; i < rows; i++)
+        lines[i + 1] = in + i * m->y.in_stride;
+    ROLLED_FOR (ptrdiff_t i = 0; i < rows + 2; i += rows + 1) {
         const ptrdiff_t y = convi_border_index(m->border, at.y + i - 1, m->y.size);
         lines[i] = y < 0 ? band.constants : in + (y - at.y) * m->y.in_stride;
     }
@@ -44,7 +46,7 @@ static void filter_bands(const void *self, convi_cpu_task task)
     convi_median_place at = {.n = task.strip};
     at.c = convi_take_index(&at.n, m->c.size);
     at.z = convi_take_index(&at.n, m->z.size);
-    bool is_signed = op->is_signed;
+    bool is_signed = false;
     for (ptrdiff_t row = task.first_row; row < task.end_row; row++) {
         at.y = row * m->tile_rows;
         const ptrdiff_t rows = convi_min(m->tile_rows, m->y.size - at.y);
@@ -55,23 +57,24 @@ static void filter_bands(const void *self, convi_cpu_task task)
     }
 }
 
-static conv_status make_constant_row(void *self, const convi_problem *p)
+CONVI_PLANNING static conv_status make_constant_row(void *self, const convi_problem *p)
 {
     square_op *op = self;
     const convi_median_op *m = &op->median;
     char *row = convi_zone_allocate(&op->median.base.zone, op->band.row_bytes, 1);
     for (ptrdiff_t i = 0; row && i < op->band.row_bytes; i += m->sample_bytes)
-        memcpy(row + i, &m->border_sample, conv_type_size(p->in.type));
+        memcpy(row + i, &m->border_sample, (size_t)conv_type_size(p->in.type));
     op->band.constants = row;
     return m->base.zone.status;
 }
 
-static bool suits_bands(const convi_median_op *m)
+static bool suits_bands(const convi_median_op *m, conv_type type)
 {
     const ptrdiff_t pixel = m->pixel_bytes, vector = m->min_row_bytes;
-    return m->keys->band[0] && m->x.taps == 3 && m->x.pad == 1 && m->y.pad == 1 &&
-           !m->coding.skips_missing && m->x.in_stride == pixel && m->x.out_stride == pixel &&
-           m->x.size * pixel >= vector && pixel <= CONVI_MAX_BAND_PIXEL_BYTES;
+    return m->keys->band[convi_traits(type).min < 0] && m->x.taps == 3 && m->x.pad == 1 &&
+           m->y.pad == 1 && !m->coding.skips_missing && m->x.in_stride == pixel &&
+           m->x.out_stride == pixel && m->x.size * pixel >= vector &&
+           pixel <= CONVI_MAX_BAND_PIXEL_BYTES;
 }
 
 static convi_estimate schedule_bands(square_op *op, const convi_problem *p, double seconds)
@@ -83,7 +86,6 @@ static convi_estimate schedule_bands(square_op *op, const convi_problem *p, doub
     m->base.finish = is_constant ? make_constant_row : NULL;
     m->base.streams = m->y.out_stride % CONVI_CACHE_LINE == 0 &&
                       convi_packed_bytes(&p->out) >= convi_cpu_tuning()->min_streamed_bytes;
-    op->is_signed = convi_is_integer(p->in.type) && convi_traits(p->in.type).min < 0;
     op->band = (convi_median_band){
         .row_bytes = width * pixel,
         .pixel_bytes = pixel,
@@ -98,7 +100,8 @@ static convi_estimate schedule_bands(square_op *op, const convi_problem *p, doub
     return convi_cpu_schedule(&m->base, p, work);
 }
 
-static convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *config)
+CONVI_PLANNING static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
+                                               void *config)
 {
     const char *why_not = convi_median_why_not(p);
     const ptrdiff_t side = p->x.taps;
@@ -116,7 +119,8 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
     convi_median_set_network_tile(m);
     const double per_vector = (double)m->count * (p->rank.skips_missing ? 1.5 : 0.7);
     const convi_estimate tiled = convi_median_schedule(m, p, convi_tile_vectors(m) * per_vector);
-    return !tiled.why_not && suits_bands(m) ? schedule_bands(op, p, tiled.seconds * 0.6) : tiled;
+    return !tiled.why_not && suits_bands(m, p->in.type) ? schedule_bands(op, p, tiled.seconds * 0.6)
+                                                        : tiled;
 }
 
 const convi_algorithm convi_cpu_median_square = {"median-square", CONVI_SAMPLE_TYPES, configure,

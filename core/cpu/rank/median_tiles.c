@@ -10,7 +10,7 @@ static void copy_samples(ptrdiff_t bytes, const char *from, ptrdiff_t from_strid
                          ptrdiff_t to_stride, ptrdiff_t count)
 {
 #define COPY_EACH(size)                                                                            \
-    _Pragma("GCC unroll 4") for (ptrdiff_t i = 0; i < count; i++)                                  \
+    _Pragma("GCC unroll 2") for (ptrdiff_t i = 0; i < count; i++)                                  \
         memcpy(to + i * to_stride, from + i * from_stride, size)
     if (bytes == 1)
         COPY_EACH(1);
@@ -207,7 +207,7 @@ static convi_sample_bits sample_of(conv_type type, double value)
 static int64_t bits_of(conv_type type, double value)
 {
     const convi_sample_bits sample = sample_of(type, value);
-    const size_t size = conv_type_size(type);
+    const int64_t size = conv_type_size(type);
     return size == 1 ? sample.u8 : size == 2 ? sample.i16 : size == 4 ? sample.i32 : sample.i64;
 }
 
@@ -232,8 +232,8 @@ void convi_median_swap_axes(convi_median_axis *a, convi_median_axis *b)
     *b = first;
 }
 
-void convi_median_init(convi_median_op *op, const conv_context *ctx, const convi_problem *p,
-                       size_t bytes, bool interleaves)
+CONVI_PLANNING void convi_median_init(convi_median_op *op, const conv_context *ctx,
+                                      const convi_problem *p, size_t bytes, bool interleaves)
 {
     const convi_layout *in = &p->in, *out = &p->out;
     const ptrdiff_t size = convi_element_bytes(in);
@@ -264,14 +264,15 @@ static ptrdiff_t even_part(ptrdiff_t size, ptrdiff_t max)
     return convi_div_up(size, convi_div_up(size, convi_max(max, 1)));
 }
 
-void convi_median_set_tile(convi_median_op *op, ptrdiff_t rows, ptrdiff_t columns, ptrdiff_t unit)
+CONVI_PLANNING void convi_median_set_tile(convi_median_op *op, ptrdiff_t rows, ptrdiff_t columns,
+                                          ptrdiff_t unit)
 {
     op->tile_rows =
         convi_min(convi_round_up(even_part(op->y.size, rows), CONVI_MAX_NETWORK_ROWS), op->y.size);
     op->tile_columns = convi_min(convi_round_up(even_part(op->x.size, columns), unit), op->x.size);
 }
 
-void convi_median_set_network_tile(convi_median_op *op)
+CONVI_PLANNING void convi_median_set_network_tile(convi_median_op *op)
 {
     enum { TILE_ROW_BYTES = 2048 }; /* The best for 5x5 on large frames, on Zen 5. */
     const ptrdiff_t unit = op->min_row_bytes / convi_gcd(op->min_row_bytes, op->pixel_bytes);
@@ -279,7 +280,7 @@ void convi_median_set_network_tile(convi_median_op *op)
     convi_median_set_tile(op, CONVI_MAX_BAND_ROWS, columns, unit <= columns ? unit : 1);
 }
 
-ptrdiff_t convi_window_edge(const convi_median_op *op, const uint8_t *footprint)
+CONVI_PLANNING ptrdiff_t convi_window_edge(const convi_median_op *op, const uint8_t *footprint)
 {
     if (!footprint)
         return op->z.taps * op->x.taps;
@@ -293,7 +294,8 @@ ptrdiff_t convi_window_edge(const convi_median_op *op, const uint8_t *footprint)
     return count;
 }
 
-convi_estimate convi_median_schedule(convi_median_op *op, const convi_problem *p, double cycles)
+CONVI_PLANNING convi_estimate convi_median_schedule(convi_median_op *op, const convi_problem *p,
+                                                    double cycles)
 {
     const ptrdiff_t pixel = op->pixel_bytes, width = convi_tile_width(op);
     const ptrdiff_t lines = convi_tile_lines(op) + CONVI_MAX_NETWORK_ROWS * op->z.taps;

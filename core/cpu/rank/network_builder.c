@@ -45,6 +45,7 @@ static ptrdiff_t blocks_in(run r)
 
 static operand key_of(const builder *b, run r, ptrdiff_t index)
 {
+    assert(b->blocks.items);
     return ((operand *)b->blocks.items)[r.at + index / BLOCK] - (operand)(index % BLOCK);
 }
 
@@ -154,7 +155,7 @@ static run sort_block(builder *b, cursor *c)
 }
 
 /* A merge sort of up to 2^levels blocks. It goes depth first, so that few blocks are live. */
-__attribute__((noinline)) static run sort(builder *b, cursor *c, int levels)
+CONVI_PLANNING static run sort(builder *b, cursor *c, int levels)
 {
     run sorted = sort_block(b, c);
     for (int level = 0; level < levels && sorted.count > 0; level++) {
@@ -187,7 +188,7 @@ static void add_output(builder *b, ptrdiff_t row, run sorted)
     }
 }
 
-__attribute__((noinline)) static void add_rows(builder *b, rows own, rows parent, run shared)
+CONVI_PLANNING static void add_rows(builder *b, rows own, rows parent, run shared)
 {
     cursor keys = {own, parent, (own.end - 1) * b->op->z.taps};
     shared = merge(b, shared, sort(b, &keys, INT_MAX));
@@ -265,8 +266,8 @@ static conv_status keep_steps(const builder *b, convi_zone *zone, convi_network 
     return zone->status;
 }
 
-conv_status convi_build_network(convi_median_op *op, const uint8_t *footprint, bool may_hold_nan,
-                                convi_network *network)
+CONVI_PLANNING conv_status convi_build_network(convi_median_op *op, const uint8_t *footprint,
+                                               bool may_hold_nan, convi_network *network)
 {
     const conv_context *ctx = op->base.ctx;
     builder b = {op, footprint};
@@ -298,11 +299,10 @@ static double count_merges(ptrdiff_t first, ptrdiff_t second)
  */
 static double estimate_cycles(const convi_median_op *op, ptrdiff_t edge, ptrdiff_t row_count)
 {
-    /* Fitted on Zen 5. AVX2 spills registers, and has no 64-bit minimum. Scalar loops are rolled.
-     */
+    /* Fitted on Zen 5. AVX2 spills registers, and has no 64-bit minimum. */
     const int lanes = op->base.kernels->lanes;
     const bool is_wide = op->sample_bytes == sizeof(int64_t);
-    const double rate = lanes >= 16 ? (is_wide ? 1.3 : 1.1) : lanes > 1 ? (is_wide ? 4 : 1.4) : 12;
+    const double rate = lanes >= 16 ? (is_wide ? 1.3 : 1.1) : is_wide ? 4 : 1.4;
     const double per_sort = 13 * rate, per_merge = 17 * rate, per_select = 4, per_output = 6;
     double cycles = per_output;
     run shared = {0};
@@ -318,8 +318,8 @@ static double estimate_cycles(const convi_median_op *op, ptrdiff_t edge, ptrdiff
     return cycles + (op->coding.skips_missing ? per_select * (double)blocks_in(shared) : 0);
 }
 
-double convi_configure_network(const convi_median_op *op, const uint8_t *footprint,
-                               convi_network *network)
+CONVI_PLANNING double convi_configure_network(const convi_median_op *op, const uint8_t *footprint,
+                                              convi_network *network)
 {
     const ptrdiff_t edge = convi_window_edge(op, footprint);
     const ptrdiff_t max_rows = convi_min(convi_min(op->y.taps, op->y.size), CONVI_MAX_NETWORK_ROWS);

@@ -12,29 +12,29 @@
 enum { PASS_LINES = CONVI_BAND_PASS_ROWS + 2, BAND_LINES = CONVI_MAX_BAND_ROWS + 2 };
 
 /*
- * Integers are compared as they are, and so are floats that are not negative. Signed floats have an
- * order that is cheaper than that of reorder(), but has -0 at -1. It is its own inverse.
+ * Unsigned integers are compared as they are, and so are floats that are not negative. Signed
+ * floats have an order that is cheaper than that of reorder(), but has -0 at -1. It is its own
+ * inverse.
  */
 INLINE keyvec band_order(keyvec bits, bool is_signed)
 {
-    return KEY_BITS > 16 && is_signed ? bits ^ (bits >> (KEY_BITS - 1) & KEY_MAX) : keys_keep(bits);
+    return is_signed ? bits ^ (bits >> (KEY_BITS - 1) & KEY_MAX) : keys_keep(bits);
 }
 
 INLINE keyvec band_sample(keyvec keys, bool is_signed)
 {
-    return KEY_BITS > 16 && is_signed
-               ? keys_if_equal(keys, keys_set(-1), keys_set(0), band_order(keys, true))
-               : keys;
+    return is_signed ? keys_if_equal(keys, keys_set(-1), keys_set(0), band_order(keys, true))
+                     : keys;
 }
 
-INLINE keyvec band_min(keyvec a, keyvec b, bool is_signed)
+INLINE keyvec band_min(keyvec a, keyvec b)
 {
-    return KEY_BITS == 16 && !is_signed ? (keyvec)u16vec_min((u16vec)a, (u16vec)b) : keys_min(a, b);
+    return KEY_BITS == 16 ? (keyvec)u16vec_min((u16vec)a, (u16vec)b) : keys_min(a, b);
 }
 
-INLINE keyvec band_max(keyvec a, keyvec b, bool is_signed)
+INLINE keyvec band_max(keyvec a, keyvec b)
 {
-    return KEY_BITS == 16 && !is_signed ? (keyvec)u16vec_max((u16vec)a, (u16vec)b) : keys_max(a, b);
+    return KEY_BITS == 16 ? (keyvec)u16vec_max((u16vec)a, (u16vec)b) : keys_max(a, b);
 }
 
 /* Gathers what shows a float that the order does not hold for. */
@@ -59,21 +59,19 @@ typedef struct triple {
     keyvec low, middle, high;
 } triple;
 
-INLINE triple sort_triple(keyvec a, keyvec b, keyvec c, bool is_signed)
+INLINE triple sort_triple(keyvec a, keyvec b, keyvec c)
 {
-    const keyvec low = band_min(a, b, is_signed), high = band_max(a, b, is_signed);
-    return (triple){band_min(low, c, is_signed),
-                    band_max(low, band_min(high, c, is_signed), is_signed),
-                    band_max(high, c, is_signed)};
+    const keyvec low = band_min(a, b), high = band_max(a, b);
+    return (triple){band_min(low, c), band_max(low, band_min(high, c)), band_max(high, c)};
 }
 
 /* Two rows of outputs share the work on the lines `a` and `b` between them. */
 INLINE keyvec median_of(triple a, triple b, triple own, bool is_signed)
 {
-    const keyvec low = band_max(band_max(a.low, b.low, is_signed), own.low, is_signed);
-    const keyvec high = band_min(band_min(a.high, b.high, is_signed), own.high, is_signed);
-    const keyvec middle = sort_triple(a.middle, b.middle, own.middle, is_signed).middle;
-    return band_sample(sort_triple(low, high, middle, is_signed).middle, is_signed);
+    const keyvec low = band_max(band_max(a.low, b.low), own.low);
+    const keyvec high = band_min(band_min(a.high, b.high), own.high);
+    const keyvec middle = sort_triple(a.middle, b.middle, own.middle).middle;
+    return band_sample(sort_triple(low, high, middle).middle, is_signed);
 }
 
 /* Copies of a line's first and last vectors, between the border's pixels. */
@@ -124,7 +122,7 @@ INLINE void filter_vectors(const convi_median_band *b, pass *p, ptrdiff_t x, boo
             band_order(keys_load((is_end && left < 0 ? first : line) + left), is_signed),
             band_order(keys_load(is_end && beyond > 0 ? first + VEC_BYTES + beyond : line + right),
                        is_signed),
-            KEY_BITS > 16 && is_signed ? band_order(centre, true) : centre, is_signed);
+            is_signed ? band_order(centre, true) : centre);
         if (!is_end && i >= 2)
             prefetch_far((uintptr_t)line + (uintptr_t)opaque_index(x + b->ahead_bytes));
     }

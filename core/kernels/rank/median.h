@@ -109,12 +109,13 @@ typedef struct convi_key_kernels {
                    void *keys);
     /* Turns a tile's outputs from keys into samples, in whole vectors. */
     void (*decode)(const convi_median_tile *tile);
+    /* Only a back end with vectors has the rest, or a histogram. */
     void (*interpret)(const convi_network *network, const convi_median_tile *tile);
     /* For 3x3 and 5x5, by `has_missing`. Each may be NULL. A row needs only one vector. */
     void (*square[2][2])(const convi_median_tile *tile);
     /*
-     * For unsigned and for signed samples. Each may be NULL. They give up, and return false, at
-     * NaN. So does the first at a float that is negative or infinite.
+     * The first is for unsigned integers and floats, and the second, which may be NULL, for floats.
+     * They give up, and return false, at NaN, and the first also at a negative or infinite float.
      */
     bool (*band[2])(const convi_median_band *band);
 } convi_key_kernels;

@@ -6,6 +6,6 @@
 const convi_key_kernels ISA_NAME(keys_16) = {
     encode,
     decode,
-    interpret,
+    IF_VECTOR(interpret),
     {{IF_VECTOR(square3), IF_VECTOR(square3_missing)}, {IF_VECTOR(square5), NULL}},
-    {IF_VECTOR(band_unsigned), IF_VECTOR(band_signed)}};
+    {IF_VECTOR(band_unsigned)}};

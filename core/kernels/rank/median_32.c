@@ -5,7 +5,7 @@
 
 const convi_key_kernels ISA_NAME(keys_32) = {encode,
                                              decode,
-                                             interpret,
+                                             IF_VECTOR(interpret),
                                              {{IF_VECTOR(square3), IF_VECTOR(square3_missing)},
                                               {IF_VECTOR(square5), IF_VECTOR(square5_missing)}},
                                              {IF_VECTOR(band_unsigned), IF_VECTOR(band_signed)}};

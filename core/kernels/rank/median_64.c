@@ -2,4 +2,4 @@
 #define KEY_BITS 64
 #include "kernels/rank/networks.h"
 
-const convi_key_kernels ISA_NAME(keys_64) = {encode, decode, interpret};
+const convi_key_kernels ISA_NAME(keys_64) = {encode, decode, IF_VECTOR(interpret)};

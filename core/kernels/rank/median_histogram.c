@@ -5,6 +5,8 @@
  */
 #include "kernels/rank/median_isa.h"
 
+#if LANES > 1
+
 /* A level has BINS bins, in PARTS vectors. The coarse level uses only the first SEGMENTS. */
 enum {
     WORDS = VEC_BYTES / 2,
@@ -171,3 +173,5 @@ void ISA_NAME(median_histogram)(const convi_median_tile *t, void *memory)
         find_keys(&h, t, (uint8_t *)t->out + y * t->out_stride_bytes);
     }
 }
+
+#endif

@@ -4,7 +4,8 @@
 
 #include "kernels/int_vec.h"
 
-/* The scalar back end keeps its loops rolled, which halves its size. */
+/* The scalar back end has only the ordinal method, which takes everything, with rolled loops. */
+#define IF_VECTOR(kernel) (LANES > 1 ? (kernel) : NULL)
 #if LANES == 1
 #undef UNROLLED_FOR
 #define UNROLLED_FOR ROLLED_FOR

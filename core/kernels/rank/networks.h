@@ -75,6 +75,18 @@ INLINE void prefetch_next(const convi_median_tile *t, ptrdiff_t y, ptrdiff_t x)
     prefetch_far(t->next_out + (uintptr_t)(y * t->out_stride_bytes + x));
 }
 
+INLINE void finish_row(const convi_median_tile *t, coding c, const keyvec *shared,
+                       const keyvec *line, ptrdiff_t y, ptrdiff_t x, int side, bool has_missing)
+{
+    const char *anchor = t->keys + y * t->line_bytes + x + t->anchor_bytes;
+    const keyvec median =
+        has_missing ? finish_missing(shared, line, side, t->coding->skips_missing ? anchor : NULL)
+                    : finish_clean(shared, line, side);
+    prefetch_next(t, y, x);
+    if (y < t->rows)
+        keys_store(t->out + y * t->out_stride_bytes + x, samples_of(c, median, has_missing));
+}
+
 /*
  * Slides down one column of vectors, two rows at a time. Their windows share side - 1 lines, which
  * are merged in pairs. The first side / 2 turns only fill `pairs` and `tops`.
@@ -84,10 +96,7 @@ INLINE void slide_square(const convi_median_tile *t, ptrdiff_t x, int side, bool
     const int half = side / 2, pair = 2 * side;
     const coding c = coding_of(t->coding);
     const ptrdiff_t line_bytes = t->line_bytes, pixel_bytes = t->pixel_bytes, rows = t->rows;
-    const ptrdiff_t out_stride = t->out_stride_bytes;
     const char *line = t->keys + x;
-    const char *anchor = has_missing && t->coding->skips_missing ? line + t->anchor_bytes : NULL;
-    char *out = t->out + x;
     keyvec pairs[MAX_SIDE / 2][2 * MAX_SIDE], tops[MAX_SIDE / 2 + 1][MAX_SIDE], bottom[MAX_SIDE];
     UNROLLED_FOR (int i = 0; i < side; i++) {
         bottom[i] = keys_set(0);
@@ -113,16 +122,12 @@ INLINE void slide_square(const convi_median_tile *t, ptrdiff_t x, int side, bool
             if (j > 0)
                 merge(shared, j * pair, pair);
         }
-        UNROLLED_FOR (int r = 0; r < 2; r++) {
-            const keyvec *own = r == 0 ? tops[0] : bottom;
-            const keyvec median =
-                has_missing ? finish_missing(shared, own, side,
-                                             anchor ? anchor + (y + r) * line_bytes : NULL)
-                            : finish_clean(shared, own, side);
-            prefetch_next(t, y + r, x);
-            if (r == 0 || y + 1 < rows)
-                keys_store(out + (y + r) * out_stride, samples_of(c, median, has_missing));
-        }
+        if (has_missing && side > 3) /* Its last merge is long, so there is one copy of it. */
+            ROLLED_FOR (ptrdiff_t r = opaque_index(0); r < 2; r++)
+                finish_row(t, c, shared, r == 0 ? tops[0] : bottom, y + r, x, side, true);
+        else
+            UNROLLED_FOR (int r = 0; r < 2; r++)
+                finish_row(t, c, shared, r == 0 ? tops[0] : bottom, y + r, x, side, has_missing);
     }
 }
 
@@ -143,9 +148,6 @@ DEFINE_SQUARE(square3, 3, false)
 DEFINE_SQUARE(square3_missing, 3, true)
 DEFINE_SQUARE(square5, 5, false)
 DEFINE_SQUARE(square5_missing, 5, true)
-
-/* The scalar back end only interprets. */
-#define IF_VECTOR(kernel) (LANES > 1 ? (kernel) : NULL)
 
 INLINE const char *operand(const char *scratch, const char *keys, ptrdiff_t offset)
 {
@@ -242,7 +244,8 @@ INLINE void run_steps(const convi_network *network, const convi_median_tile *t, 
     }
 }
 
-static void interpret(const convi_network *network, const convi_median_tile *t)
+__attribute__((unused)) static void interpret(const convi_network *network,
+                                              const convi_median_tile *t)
 {
     char *scratch = t->keys - (uintptr_t)t->keys % CONVI_CACHE_LINE;
     FOR_EACH_VECTOR (at)
