@@ -45,7 +45,6 @@ static ptrdiff_t blocks_in(run r)
 
 static operand key_of(const builder *b, run r, ptrdiff_t index)
 {
-    assert(b->blocks.items);
     return ((operand *)b->blocks.items)[r.at + index / BLOCK] - (operand)(index % BLOCK);
 }
 
@@ -271,6 +270,7 @@ CONVI_PLANNING conv_status convi_build_network(convi_median_op *op, const uint8_
 {
     const conv_context *ctx = op->base.ctx;
     builder b = {op, footprint};
+    b.status = convi_array_reserve(ctx, &b.blocks, op->count, sizeof(operand));
     const rows all = {0, network->rows}, none = {0, 0};
     add_rows(&b, all, none, (run){0});
     network->clean_count = b.step_count;
