@@ -106,6 +106,7 @@ INLINE i32vec i32vec_permute(i32vec a, i32vec lanes)
 /* a + b. */
 INLINE void u8vec_add_widening(i16vec sums[2], u8vec a, u8vec b)
 {
+    sums[0] = sums[1] = (i16vec){0};
     for (int i = 0; i < VEC_BYTES; i++)
         sums[i / 8][i % 8] = (int16_t)(a[i] + b[i]);
 }
@@ -130,7 +131,7 @@ INLINE void u8vec_add_products(i16vec sums[2], u8vec a, u8vec b, i16vec weights)
 
 INLINE void i16vec_add_products(i32vec sums[2], i16vec a, i16vec b, i16vec weights)
 {
-    u32vec products[2];
+    u32vec products[2] = {{0}, {0}};
     for (int i = 0; i < VEC_BYTES / 2; i++)
         products[i / 4][i % 4] = (uint32_t)(a[i] * weights[0]) + (uint32_t)(b[i] * weights[1]);
     for (int h = 0; h < 2; h++)

@@ -7,6 +7,7 @@ conv_library_part(conv_cpu
   filter/batched.c filter/general.c filter/line_buffer_plan.c filter/line_buffer_run.c
   filter/missing.c filter/planes.c filter/row_blocks.c
   filter/stencil.c filter/symmetric.c
+  filter/integer_plan.c filter/integer_run.c filter/integer_weights.c pool/halve.c
   graph/depth_first.c graph/operations.c
   layer/blocks_plan.c layer/blocks_run.c layer/depthwise_plan.c layer/depthwise_run.c
   layer/gemm_plan.c layer/gemm_run.c layer/planar.c layer/planar_depthwise.c layer/planar_gemm.c

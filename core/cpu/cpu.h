@@ -35,6 +35,7 @@ extern const convi_algorithm convi_cpu_pool_direct, convi_cpu_pool_planes, convi
     convi_cpu_pool_lines, convi_cpu_pool_blocks, convi_cpu_pool_general;
 extern const convi_algorithm convi_cpu_stencil, convi_cpu_symmetric;
 extern const convi_algorithm convi_cpu_box, convi_cpu_pool_box, convi_cpu_smooth;
+extern const convi_algorithm convi_cpu_integer, convi_cpu_fixed_point, convi_cpu_pool_integer;
 extern const convi_algorithm convi_cpu_batched, convi_cpu_pool_batched;
 extern const convi_algorithm convi_cpu_row_blocks, convi_cpu_pool_row_blocks;
 extern const convi_algorithm convi_cpu_gemm, convi_cpu_winograd4, convi_cpu_winograd2;

@@ -28,6 +28,8 @@ typedef struct convi_tuning {
      * steer only tiling that changes neither the order of a sum nor an estimate of time.
      */
     ptrdiff_t l2_bytes;
+    /* The time of an integer vector instruction, in multiply-adds. Zen issues four in a cycle. */
+    double integer_cost;
 } convi_tuning;
 
 /* This CPU's row. Only the first call asks the system. */

@@ -42,6 +42,8 @@ extern const convi_missing_kernels ISA_NAME(missing);
 extern const convi_fft_kernels ISA_NAME(fft);
 extern const convi_median_kernels ISA_NAME(median);
 extern const convi_band_kernels ISA_NAME(bands);
+extern const convi_integer_kernels ISA_NAME(integer);
+convi_halving_kernel ISA_NAME(halve);
 extern const convi_score_kernels ISA_NAME(score);
 extern const struct convi_elementwise_kernels ISA_NAME(elementwise);
 

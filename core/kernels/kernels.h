@@ -10,6 +10,7 @@
 #include "kernels/fft/fft.h"
 #include "kernels/filter/band.h"
 #include "kernels/filter/box.h"
+#include "kernels/filter/integer.h"
 #include "kernels/filter/missing.h"
 #include "kernels/filter/planes.h"
 #include "kernels/filter/stencil.h"
@@ -174,6 +175,7 @@ typedef struct convi_kernels {
      * only the entries that table.c lists first.
      */
     const struct convi_kernels *f64;
+    const convi_integer_kernels *integer;
 } convi_kernels;
 
 /* Given a back end's table, returns the one whose microkernels take this source's reals. */

@@ -31,6 +31,7 @@ const convi_kernels ISA_NAME(kernels) = {
     .stencil = ISA_NAME(stencil),
     .symmetric = &ISA_NAME(symmetric),
     .band_product = ISA_NAME(band_product),
+    .integer = &ISA_NAME(integer),
     .score = &ISA_NAME(score),
     .resample = &ISA_NAME(resample),
     .resize = &ISA_NAME(resize),

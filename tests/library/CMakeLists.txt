@@ -3,7 +3,7 @@ conv_add_test(library PER_BACKEND CASES -api_ -cuda_ -huge_ -large_ -match_ -mem
                                         -net_ -opencl_ -pool_ -transposed_ -faults_ -limits_
                                         -executor_ -missing_ -rank_ -volume_ -wide_
   SOURCES expected.c generate.c hard_data.c layouts.c counting_allocator.c problem.c run_config.c
-          test_api.c test_bad_input.c test_cases.c test_everyday.c test_fft.c
+          test_api.c test_bad_input.c test_cases.c test_everyday.c test_fft.c test_integer.c
           test_large.c test_precision.c test_process.c test_random.c
           test_resources.c test_sums.c test_threads.c test_wide.c test_winograd.c)
 conv_add_test(random PROGRAM library PER_BACKEND CASES random_)

@@ -160,7 +160,10 @@ static double tolerance_at(const expected *e, const problem *p, const char *algo
     const reference_window *window = &e->window[at];
     const double underflow = window->peak > 0 && e->magnitude[at] > 0 ? taps * FLT_MIN : 0;
     const double bound = documented_bound(p->output.view.type, window) + 0x1p-23 * window->addend;
-    return (p->is_hard ? bound : fmin(rounding, bound)) + underflow;
+    /* Fixed point is designed to use the whole bound. The other two may run it on their copies. */
+    const bool is_fixed_point = p->input.view.type == CONV_U8 && p->output.view.type != CONV_F32 &&
+                                strstr("fixed_point batched row_blocks", algorithm);
+    return (p->is_hard || is_fixed_point ? bound : fmin(rounding, bound)) + underflow;
 }
 
 /*

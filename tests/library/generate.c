@@ -318,6 +318,8 @@ static problem generate(rng *random, int64_t family, double budget, bool is_f64)
     problem p = problem_create(random, shape, &settings);
     if (shape.form != WEIGHTS_FULL && random_chance(random, 10))
         make_box(&p);
+    if (family >= 26 && family < 30) /* A box, whose weights are whole numbers over a divisor. */
+        problem_fill_weights(&p, random, 0.125, 0.125);
     if (random_chance(random, 35))
         problem_add_bias(&p, random);
     if (random_chance(random, 20))

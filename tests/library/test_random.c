@@ -23,7 +23,8 @@ static void check_output_size(const problem *p)
 /* Whether an algorithm cannot run here, because it needs another GPU, a library or SIMD. */
 static bool is_unavailable(conv_context *ctx, const char *algorithm)
 {
-    if (strcmp(algorithm, "planes") == 0)
+    if (strcmp(algorithm, "planes") == 0 || strcmp(algorithm, "integer") == 0 ||
+        strcmp(algorithm, "fixed_point") == 0)
         return strcmp(conv_context_backend(ctx), "scalar") == 0;
     if (strcmp(algorithm, "stencil") == 0 || strcmp(algorithm, "symmetric") == 0)
         return strncmp(conv_context_backend(ctx), "avx", 3) != 0;

@@ -197,7 +197,8 @@ static int run_until(const run_config *r, rng *random, int problems, int wanted)
 
 static bool needs_vectors(const char *algorithm)
 {
-    return strcmp(algorithm, "pool-planes") == 0 || strcmp(algorithm, "pool-pixels") == 0;
+    return strcmp(algorithm, "pool-planes") == 0 || strcmp(algorithm, "pool-pixels") == 0 ||
+           strcmp(algorithm, "pool-integer") == 0;
 }
 
 /* Each output is judged by the samples of its own window. */
