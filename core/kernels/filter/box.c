@@ -160,16 +160,10 @@ static void running_rows(const convi_box_rows *p)
             const char *entering = leaving + window * bytes;
             u32vec before = sum_window(&s, leaving + begin * bytes, window);
             start_range(&w, y, begin);
-            u32vec next[GROUP];
-            scan_differences(&s, entering, leaving, begin, next);
             for (ptrdiff_t x = begin; x < w.end; x += GROUP_SAMPLES) {
                 u32vec sums[GROUP];
                 vec floats[GROUP];
-                UNROLLED_FOR (int v = 0; v < GROUP; v++)
-                    sums[v] = next[v];
-                /* The scan runs a group ahead, which hides its latency. */
-                if (x + GROUP_SAMPLES < w.end)
-                    scan_differences(&s, entering, leaving, x + GROUP_SAMPLES, next);
+                scan_differences(&s, entering, leaving, x, sums);
                 /* A carry skips every second vector, which halves the chain of dependencies. */
                 UNROLLED_FOR (int v = 0; v < GROUP; v += 2) {
                     const u32vec second = sums[v + 1] + permute(sums[v], s.carry);

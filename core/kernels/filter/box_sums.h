@@ -88,7 +88,7 @@ typedef struct row_writer {
 
     ptrdiff_t begin, end;
     char *out;
-    uintptr_t ahead, next_out; /* Rows to prefetch. */
+    uintptr_t ahead;
     real row_count;
     real *spare; /* Room for one group. */
 } row_writer;
@@ -119,7 +119,6 @@ INLINE void start_range(row_writer *w, ptrdiff_t y, ptrdiff_t begin)
     if (w->stream && begin == 0 && unaligned_bytes > 0)
         w->end = convi_min(unaligned_bytes / w->bytes, p->count);
     w->ahead = w->ahead_bytes ? (uintptr_t)p->ahead[y] : 0;
-    w->next_out = w->ahead_bytes && !w->stream ? (uintptr_t)w->out + p->out_stride_bytes : 0;
     w->row_count = w->scaling == CONVI_BOX_COUNTED ? ((const real *)p->row_counts)[y] : 0;
 }
 
@@ -152,9 +151,6 @@ INLINE void write_group(const row_writer *w, ptrdiff_t x, vec *sums)
 {
     for (ptrdiff_t i = 0; i < GROUP_SAMPLES * w->ahead_bytes; i += CONVI_CACHE_LINE)
         prefetch_far(w->ahead + x * w->ahead_bytes + i);
-    if (w->next_out)
-        for (ptrdiff_t i = 0; i < GROUP_SAMPLES * w->bytes; i += CONVI_CACHE_LINE)
-            prefetch_far(w->next_out + x * w->bytes + i);
     scale_group(w, x, sums);
     const bool is_whole = x + GROUP_SAMPLES <= w->end;
     char *out = w->out + x * w->bytes, *to = is_whole && !w->stream ? out : (char *)w->spare;
