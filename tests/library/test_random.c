@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { MAX_ALGORITHMS = 32, EXTRA_PROBLEMS = 2000 };
+enum { MAX_ALGORITHMS = 64, EXTRA_PROBLEMS = 2000 };
 
 static void check_output_size(const problem *p)
 {

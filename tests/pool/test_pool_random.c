@@ -204,7 +204,7 @@ static bool needs_vectors(const char *algorithm)
 /* Each output is judged by the samples of its own window. */
 TEST(pool_random_problems)
 {
-    enum { MAX_CONFIGS = 80 };
+    enum { MAX_CONFIGS = 140 };
     const int count = test_scaled(1500), wanted = 3 + count / 100;
     int accepted[MAX_CONFIGS] = {0};
     conv_context *ctx = test_context(0);
