@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/input_limits.h"
+#include "plan/rewrite.h"
 
 static conv_status check_settings(const conv_resize_desc *desc)
 {
@@ -79,4 +80,24 @@ conv_status convi_resize_read(const conv_resize_desc *given, const conv_tensor *
     p->out = out;
     p->compute_type = in.type == CONV_F64 || out.type == CONV_F64 ? CONV_F64 : CONV_F32;
     return CONV_OK;
+}
+
+/* Whether output i is the mean of samples 2 * i and 2 * i + 1. */
+static bool halves(const convi_resize_axis *a)
+{
+    return (a->method == CONV_RESIZE_AREA ||
+            (a->method == CONV_RESIZE_LINEAR && a->width == a->unit)) &&
+           a->size == 2 * a->count && a->stride == 2 * a->unit && 2 * a->start == a->unit;
+}
+
+void convi_resize_to_pooling(const conv_context *ctx, convi_problem *p)
+{
+    if (!halves(&p->resize.y) || !halves(&p->resize.x))
+        return;
+    convi_problem pooling = *p;
+    pooling.kind = CONVI_POOLING;
+    pooling.pooling = (convi_pooling){.reducer = CONVI_REDUCE_MEAN};
+    pooling.y = pooling.x = (convi_axis){2, 2, 1, 0};
+    if (convi_min_cost(ctx, &pooling) < convi_min_cost(ctx, p))
+        *p = pooling;
 }

@@ -41,4 +41,7 @@ convi_op_factory convi_rank_compound_create;
 /* Likewise for a convolution or a pooling of volumes. A named algorithm runs along y and x. */
 convi_op_factory convi_volume_create;
 
+/* Makes a resize an average pooling, if it is an exact halving and that is faster. */
+void convi_resize_to_pooling(const conv_context *ctx, convi_problem *problem);
+
 #endif

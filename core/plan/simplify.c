@@ -232,6 +232,8 @@ conv_status convi_simplified_create(const conv_context *ctx, const convi_problem
         return create(ctx, problem, algorithm, op);
     convi_problem simple = *problem;
     void *factors = NULL, *weights = NULL;
+    if (!algorithm && problem->kind == CONVI_RESIZE)
+        convi_resize_to_pooling(ctx, &simple);
     conv_status status = algorithm ? CONV_OK : convi_problem_factor(ctx, &simple, &factors);
     if (status == CONV_OK)
         status = simplify(ctx, &simple, &weights);

@@ -41,6 +41,19 @@ static void resizing(const conv_tensor *in)
     desc.width = 2;
     OK(conv_resize_with(&desc, in, &half));
     CHECK_FLOATS(result, 9, 2);
+
+    conv_job job = CONV_JOB_INIT;
+    conv_context *ctx;
+    conv_plan *plan;
+    desc.left = 2;
+    OK(conv_resize_desc_job(&desc, in, &half, &job));
+    CHECK(job.bytes == 24);
+    OK(conv_context_create(NULL, &ctx));
+    OK(conv_plan_create_resize(ctx, &desc, in, &half, NULL, &plan));
+    OK(conv_plan_run(plan, in, &half, NULL));
+    CHECK_FLOATS(result, 2, 4);
+    conv_plan_destroy(plan);
+    conv_context_destroy(ctx);
 }
 
 int main(void)

@@ -235,6 +235,21 @@ static void rank_desc(void)
     DEFAULT(double, missing_value, 0);
 }
 
+static void resize_desc(void)
+{
+    conv_resize_desc s = CONV_RESIZE_DESC_INIT;
+    DEFAULT(size_t, struct_size, sizeof s);
+    DEFAULT(conv_interpolation, method, CONV_RESIZE_LINEAR);
+    DEFAULT(int, antialias, 1);
+    DEFAULT(conv_resize_edge, edge, CONV_EDGE_EXCLUDE);
+    DEFAULT(int, reserved, 0);
+    DEFAULT(double, cubic_a, -0.5);
+    DEFAULT(double, top, 0);
+    DEFAULT(double, left, 0);
+    DEFAULT(double, height, 0);
+    DEFAULT(double, width, 0);
+}
+
 static void template(void)
 {
     conv_template s = CONV_TEMPLATE_INIT;
@@ -393,6 +408,7 @@ int main(void)
                                      depth_window,
                                      pool_desc,
                                      rank_desc,
+                                     resize_desc,
                                      template,
                                      matcher_options,
                                      find_options,

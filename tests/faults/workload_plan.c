@@ -16,7 +16,8 @@ typedef enum plan_kind {
     TALL_POOLING,
     MEDIAN,
     DILATION,
-    DISK_TOPHAT
+    DISK_TOPHAT,
+    RESIZE
 } plan_kind;
 
 /* Every algorithm accepts at least one of these. */
@@ -46,7 +47,8 @@ static const struct plan_problem {
                              {MEDIAN, CONV_U8, 1, 70, 3, 1, 1, CONV_MISSING_NONE},
                              {MEDIAN, CONV_U16, 1, 40, 9, 1, 1, CONV_MISSING_NONE},
                              {DILATION, CONV_U8, 1, 70, 3, 1, 1, CONV_MISSING_NONE},
-                             {DISK_TOPHAT, CONV_F32, 1, 40, 3, 1, 1, CONV_MISSING_NONE}};
+                             {DISK_TOPHAT, CONV_F32, 1, 40, 3, 1, 1, CONV_MISSING_NONE},
+                             {RESIZE, CONV_U8, 3, 40, 3, 1, 1, CONV_MISSING_NONE}};
 
 static bool pools(const struct plan_problem *p)
 {
@@ -82,7 +84,8 @@ static conv_desc describe(const struct plan_problem *p)
     desc.padding = desc.transposed ? CONV_PAD_EXPLICIT : CONV_PAD_SAME;
     if (p->kind == SEPARABLE)
         desc.column = desc.row = workload_noise(conv_tensor_vector(NULL, p->taps), 1);
-    else if (p->kind == SHARED || p->kind == TALL || ranks(p)) /* For the output's size. */
+    else if (p->kind == SHARED || p->kind == TALL || p->kind == RESIZE ||
+             ranks(p)) /* For the output's size. */
         desc.weights = workload_noise(conv_tensor_matrix(NULL, p->taps, p->taps), 1);
     else if (!pools(p))
         desc.weights = workload_noise(conv_tensor_planar(NULL, CONV_F32, p->channels,
@@ -127,6 +130,7 @@ uint64_t plan_workload(conv_context *ctx, int variant)
     const struct plan_problem *p = &problems[variant / 2 % PLAN_PROBLEMS];
     const conv_desc desc = describe(p);
     const conv_rank_desc rank = describe_rank(p);
+    const conv_resize_desc resize = CONV_RESIZE_DESC_INIT;
     conv_pool_desc pool = CONV_POOL_DESC_INIT;
     conv_plan_options options = CONV_PLAN_OPTIONS_INIT;
     pool.missing = p->missing;
@@ -140,6 +144,8 @@ uint64_t plan_workload(conv_context *ctx, int variant)
     workload_add_special_values(&input);
     TRY(pools(p) ? conv_pool_desc_output_size(&pool, &input, size)
                  : conv_desc_output_size(&desc, &input, size));
+    if (p->kind == RESIZE)
+        size[2] = size[3] = p->side / 3;
     conv_tensor output = workload_noise(image_of(p, size[1], size[2], size[3]), 5);
     void *const owned[] = {input.data, output.data, desc.weights.data, desc.row.data,
                            desc.bias.data};
@@ -147,7 +153,9 @@ uint64_t plan_workload(conv_context *ctx, int variant)
     conv_buffer *out_buffer = workload_upload(ctx, variant % 2, &output);
 
     conv_plan *plan;
-    TRY_OR(ranks(p)   ? conv_plan_create_rank(ctx, &rank, &input, &output, &options, &plan)
+    TRY_OR(ranks(p) ? conv_plan_create_rank(ctx, &rank, &input, &output, &options, &plan)
+           : p->kind == RESIZE
+               ? conv_plan_create_resize(ctx, &resize, &input, &output, &options, &plan)
            : pools(p) ? conv_plan_create_pool(ctx, &pool, &input, &output, &options, &plan)
                       : conv_plan_create(ctx, &desc, &input, &output, &options, &plan),
            options.algorithm ? CONV_ERR_UNSUPPORTED : CONV_OK);

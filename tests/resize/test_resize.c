@@ -195,6 +195,27 @@ TEST(resize_random_problems)
     conv_context_destroy(ctx);
 }
 
+/* These may run as poolings. */
+TEST(resize_by_exact_halving)
+{
+    conv_context *ctx = test_context(0);
+    const bool with_f64 = has_f64(ctx);
+    rng random = {test_seed()};
+    for (int i = 0; i < test_scaled(60) && !test_failed(); i++) {
+        const int64_t height = random_int(&random, 1, 20), width = random_int(&random, 1, 150);
+        const int64_t size[] = {1, 1 + i % 4, 2 * height, 2 * width, height, width};
+        const conv_type type = draw_type(&random, with_f64);
+        const unsigned layout = draw_layout(&random);
+        problem p = resize_create(&random, size, type, layout, type, layout);
+        tensor_fill_hard(&p.input.view, &random);
+        p.resize.method = random_chance(&random, 50) ? CONV_RESIZE_AREA : CONV_RESIZE_LINEAR;
+        p.resize.antialias = random_chance(&random, 30);
+        check_all_configs(ctx, &p);
+        problem_destroy(&p);
+    }
+    conv_context_destroy(ctx);
+}
+
 /* On a flat image the rounding errors of a long sum can all have one sign. */
 TEST(resize_by_huge_factors)
 {
