@@ -137,6 +137,27 @@ static void check_in_registers(void)
     run_filter(USE(trial.tested->integer->in_registers[is_words][size][shape]), &f);
 }
 
+static void check_symmetric_in_registers(void)
+{
+    const int size = draw(0, 2), taps = 3 + 2 * size;
+    convi_integer_kernel *const *kernels = trial.tested->integer->symmetric_in_registers[size];
+    const bool is_narrow = chance(50) && kernels[1];
+    filter f;
+    convi_integer_filter *p = &f.packed;
+    draw_filter(&f, CONV_U8, taps, taps);
+    p->line_shift = is_narrow ? 0 : draw(0, 8);
+    p->line_offset = draw(0, (1 << p->line_shift) - 1);
+    for (int i = 0; i <= taps / 2; i++) {
+        p->row[i] = p->row[taps - 1 - i] = (int16_t)(draw(-2, 4) * (1 << p->line_shift));
+        p->column[i] = p->column[taps - 1 - i] = (int16_t)draw(-2, 4);
+    }
+    for (int i = 0; i < taps * taps; i++)
+        f.weights[i / taps][i % taps] =
+            p->column[i / taps] * p->row[i % taps] / (1 << p->line_shift);
+    draw_epilogue(&f, false);
+    run_filter(USE(kernels[is_narrow]), &f);
+}
+
 static void check_one_pass(void)
 {
     const int height = draw(1, MAX_SIDE), width = draw(1, MAX_SIDE), kind = draw(0, 2);
@@ -252,6 +273,7 @@ TEST(kernels_integer)
     for (trial.row = 0; trial.row < 2 * 3 * CONVI_REGISTER_FILTERS; trial.row++)
         if (trial.tested->integer->in_registers[trial.row / 9][trial.row / 3 % 3][trial.row % 3])
             RUN(check_in_registers);
+    RUN(check_symmetric_in_registers);
     RUN(check_one_pass);
     RUN(check_two_passes);
     RUN(check_halve);

@@ -204,6 +204,8 @@ TEST(integer_fixed_point_keeps_the_bound)
         shape.form = is_separable ? WEIGHTS_SEPARABLE : WEIGHTS_SHARED;
         shape.kernel_height = random_int(&random, 1, is_long ? MAX_SIDE : 11);
         shape.kernel_width = random_int(&random, 1, is_long ? MAX_SIDE : 11);
+        if (i % 3 == 1)
+            shape.kernel_height = shape.kernel_width = 1 + 2 * random_int(&random, 1, 3);
         shape.out_type = any_integer_type(&random);
         const conv_desc settings = draw_window(&random, &shape);
         problem p = problem_create(&random, shape, &settings);

@@ -56,7 +56,7 @@ typedef struct convi_integer_op {
     bool prefetches;
     convi_staging staging; /* What all calls share, with all the pieces of the borders. */
     /* A worker's arrays. `narrow` takes the outputs of an image that is narrower than a group. */
-    ptrdiff_t staged, staged_stride_bytes, piece, lines, lines_stride_bytes, narrow;
+    ptrdiff_t staged[2], staged_stride_bytes, piece, lines, lines_stride_bytes, narrow;
     convi_integer_method method;
 } convi_integer_op;
 CONVI_ASSERT_CONFIG_FITS(convi_integer_op);

@@ -7,9 +7,11 @@ enum {
     MAX_BORDER_BYTES = 4096,
     STAGED_SAMPLES = 512, /* The columns that are copied at a time. */
     ONE_PASS_TILE = 1 << 15,
-    ONE_PASS_BAND = 16,
-    TWO_PASS_TILE = 2048,
-    TWO_PASS_BAND = 16,
+    /* On Zen 5, 3x3 on RGB frames is fastest in bands of 8 rows, and on 640x480 grey in 64. */
+    BAND_BYTES = 48 << 10,
+    MIN_BAND = 8,
+    MAX_BAND = 64,
+    TWO_PASS_TILE = 4096,
     STAGED_GROUPS = 3, /* A row of up to so many is copied whole, and not by its two ends. */
     ROW_OPERATIONS = 50
 };
@@ -98,10 +100,8 @@ static ptrdiff_t lay_out_memory(convi_integer_op *op, const convi_problem *p)
     op->tiles = convi_div_up(op->width, has_lines ? TWO_PASS_TILE : ONE_PASS_TILE);
     op->tile = convi_round_up(convi_div_up(op->width, op->tiles), op->group);
     op->tiles = convi_max(convi_div_up(op->width - op->group + 1, op->tile), 1);
-    op->band =
-        has_lines ? convi_max(TWO_PASS_BAND, convi_round_up(2 * p->y.taps, 4)) : ONE_PASS_BAND;
-    if (op->inside_end == 0)
-        op->band = convi_max(op->band, 64);
+    const ptrdiff_t cached_rows = BAND_BYTES / (op->tile * convi_element_bytes(&p->out));
+    op->band = convi_max(convi_clamp(cached_rows, MIN_BAND, MAX_BAND), 2 * p->y.taps) / 4 * 4;
     op->piece = convi_min(op->tile, STAGED_SAMPLES);
 
     const ptrdiff_t rows = op->band + p->y.taps - 1;
@@ -110,8 +110,9 @@ static ptrdiff_t lay_out_memory(convi_integer_op *op, const convi_problem *p)
     op->staged_stride_bytes =
         convi_padded_stride(piece_bytes + op->reach_bytes + CONVI_CACHE_LINE, 1);
     op->lines_stride_bytes = convi_padded_stride(2 * (op->tile + op->group), 1);
-    op->staged = convi_reserve(&size, rows + 1, op->staged_stride_bytes, 1) + 2 * CONVI_CACHE_LINE -
-                 op->pad_bytes % CONVI_CACHE_LINE;
+    for (int i = 0; i < CONVI_COUNT(op->staged); i++)
+        op->staged[i] = convi_reserve(&size, rows + 1, op->staged_stride_bytes, 1) +
+                        2 * CONVI_CACHE_LINE - op->pad_bytes % CONVI_CACHE_LINE;
     op->lines = convi_reserve(&size, has_lines ? rows : 0, op->lines_stride_bytes, 1);
     op->narrow = convi_reserve(&size, op->width < op->group ? op->band : 0, op->group,
                                conv_type_size(p->out.type));

@@ -31,31 +31,45 @@ static void select_pieces(convi_staging *s)
     }
 }
 
+/* Copies the windows of the first columns of [x, end) to one of two buffers, and describes them. */
+static convi_integer_tile stage(const task *t, int buffer, ptrdiff_t top, ptrdiff_t rows,
+                                ptrdiff_t x, ptrdiff_t end, target to)
+{
+    const convi_integer_op *op = t->op;
+    const ptrdiff_t count = end - x < op->piece + op->group ? end - x : op->piece;
+    if (count == 0)
+        return (convi_integer_tile){0};
+    convi_staging s = t->staging;
+    s.to = t->memory + op->staged[buffer];
+    s.top = top;
+    s.rows = rows + op->method.passes[0].filter.height - 1;
+    s.begin = x * t->in_bytes - op->pad_bytes;
+    s.end = s.begin + count * t->in_bytes + op->reach_bytes;
+    select_pieces(&s);
+    op->base.kernels->integer->stage(&s);
+    return (convi_integer_tile){s.to,
+                                to.first + (x - t->begin) * to.sample_bytes,
+                                s.to_stride_bytes,
+                                to.stride_bytes,
+                                rows,
+                                convi_max(count, op->group)};
+}
+
 static void filter_staged(const task *t, ptrdiff_t top, ptrdiff_t rows, ptrdiff_t x, ptrdiff_t end,
                           target to)
 {
-    const convi_integer_op *op = t->op;
-    const convi_integer_pass *pass = op->method.passes;
-    for (ptrdiff_t count; x < end; x += count) {
-        count = end - x < op->piece + op->group ? end - x : op->piece;
-        convi_staging s = t->staging;
-        s.top = top;
-        s.rows = rows + pass->filter.height - 1;
-        s.begin = x * t->in_bytes - op->pad_bytes;
-        s.end = s.begin + count * t->in_bytes + op->reach_bytes;
-        select_pieces(&s);
-        op->base.kernels->integer->stage(&s);
-        const convi_integer_tile tile = {s.to,
-                                         to.first + (x - t->begin) * to.sample_bytes,
-                                         s.to_stride_bytes,
-                                         to.stride_bytes,
-                                         rows,
-                                         convi_max(count, op->group)};
+    const convi_integer_pass *pass = t->op->method.passes;
+    while (x < end) {
+        const convi_integer_tile tile = stage(t, 0, top, rows, x, end, to);
         pass->kernel(&pass->filter, &tile);
+        x += tile.count;
     }
 }
 
-/* The middle goes first, since it prefetches, and brings in the rows for the two ends. */
+/*
+ * The two ends are staged before the middle is filtered. Their unaligned loads would otherwise wait
+ * for those stores, and for all of the middle's before them.
+ */
 static void filter_inside(const task *t, ptrdiff_t top, ptrdiff_t rows, target to)
 {
     const convi_integer_op *op = t->op;
@@ -70,9 +84,13 @@ static void filter_inside(const task *t, ptrdiff_t top, ptrdiff_t rows, target t
                                      t->end_inside - t->first_inside,
                                      ahead * stride,
                                      op->method.pass_count == 1 ? ahead * to.stride_bytes : 0};
+    const convi_integer_tile left = stage(t, 0, top, rows, t->begin, t->first_inside, to);
+    const convi_integer_tile right = stage(t, 1, top, rows, t->end_inside, t->end, to);
     pass->kernel(&pass->filter, &tile);
-    filter_staged(t, top, rows, t->begin, t->first_inside, to);
-    filter_staged(t, top, rows, t->end_inside, t->end, to);
+    pass->kernel(&pass->filter, &left);
+    pass->kernel(&pass->filter, &right);
+    filter_staged(t, top, rows, t->begin + left.count, t->first_inside, to);
+    filter_staged(t, top, rows, t->end_inside + right.count, t->end, to);
 }
 
 /* Runs the first pass on the windows that start at input row `top` and the rows after it. */
@@ -132,7 +150,6 @@ void convi_integer_compute(const void *self, convi_cpu_task work)
     const ptrdiff_t out_bytes = convi_element_bytes(&op->out);
     task t = {op, work.memory, op->staging, convi_element_bytes(&op->in)};
     t.staging.image = convi_element_at(work.operands->in, &op->in, n, c, 0, 0);
-    t.staging.to = work.memory + op->staged;
     t.staging.to_stride_bytes = op->staged_stride_bytes;
     split_tile(&t, tile);
 

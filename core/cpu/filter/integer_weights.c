@@ -171,6 +171,11 @@ static void set_pass(const search *s, int index, convi_integer_kernel *kernel,
     s->m->pass_count = index + 1;
 }
 
+static convi_integer_epilogue *last_epilogue(const search *s)
+{
+    return &s->m->passes[s->m->pass_count - 1].filter.epilogue;
+}
+
 static convi_register_filter shape_of(const search *s)
 {
     static const int16_t BINOMIAL[3][7] = {{1, 2, 1}, {1, 4, 6, 4, 1}}, BOX[7] = {1, 1, 1, 1, 1};
@@ -187,10 +192,27 @@ static convi_register_filter shape_of(const search *s)
                : CONVI_ANY_TAPS;
 }
 
+static bool fits_registers(const search *s)
+{
+    return s->height == s->width && s->width % 2 && s->width >= 3 &&
+           s->width <= CONVI_MAX_REGISTER_TAPS;
+}
+
+static void use_registers(const search *s, convi_integer_kernel *kernel, int tap_operations)
+{
+    convi_integer_filter *f = &s->m->passes[0].filter;
+    set_pass(s, 0, kernel, CONVI_TAPS_IN_FILTER, s->height, s->width);
+    for (int i = 0; i < CONVI_COUNT(f->row); i++) {
+        f->row[i] = (int16_t)(i < s->width ? s->m->weights[ROW + i] : 0);
+        f->column[i] = (int16_t)(i < s->height ? s->m->weights[i] : 0);
+    }
+    s->m->operations = s->width * tap_operations + ROUNDING_OPERATIONS;
+}
+
 static bool try_registers(const search *s)
 {
     const int taps = s->width;
-    if (s->height != taps || taps % 2 == 0 || taps < 3 || taps > CONVI_MAX_REGISTER_TAPS)
+    if (!fits_registers(s))
         return false;
     const convi_register_filter shape = shape_of(s);
     convi_integer_kernel *kernel = s->kernels->in_registers[s->is_words][taps / 2 - 1][shape];
@@ -202,12 +224,7 @@ static bool try_registers(const search *s)
                       (s->is_words || row.largest <= MAX_BYTE_WEIGHT);
     if (!kernel || (shape == CONVI_ANY_TAPS && !fits))
         return false;
-    set_pass(s, 0, kernel, CONVI_TAPS_IN_FILTER, taps, taps);
-    memset(f->row, 0, sizeof f->row);
-    memset(f->column, 0, sizeof f->column);
-    memcpy(f->row, s->m->weights + ROW, taps * sizeof *f->row);
-    memcpy(f->column, s->m->weights, taps * sizeof *f->column);
-    s->m->operations = taps * (shape == CONVI_ANY_TAPS ? 7 : 5) + ROUNDING_OPERATIONS;
+    use_registers(s, kernel, shape == CONVI_ANY_TAPS ? 7 : 5);
     return true;
 }
 
@@ -243,6 +260,13 @@ static void use_two_passes(const search *s, const summary *row, const summary *c
     const bool is_narrow = shift == 0 && row->largest <= MAX_BYTE_WEIGHT;
     const bool folds_row = row->is_symmetric && !is_narrow;
     const bool folds_column = column->is_symmetric && has_room;
+    if (fits_registers(s) && row->is_symmetric && folds_column) {
+        convi_integer_kernel *const *kernels = k->symmetric_in_registers[s->width / 2 - 1];
+        use_registers(s, kernels[is_narrow && kernels[1]], 10);
+        s->m->passes[0].filter.line_offset = wrapped(offset);
+        s->m->passes[0].filter.line_shift = shift;
+        return;
+    }
     set_pass(s, 0,
              is_narrow   ? k->narrow_to_lines
              : folds_row ? k->symmetric_to_lines
@@ -269,8 +293,8 @@ static bool try_two_passes(const search *s)
     if (s->is_words || !convi_is_integer(s->p->out.type) || spread > UINT16_MAX)
         return false;
     use_two_passes(s, &row, &column, -middle, 0, spread < INT16_MAX);
-    return set_epilogue(&s->m->passes[1].filter.epilogue, s->p, false, column.sums,
-                        s->bias + middle * column.total, s->divisor);
+    return set_epilogue(last_epilogue(s), s->p, false, column.sums, s->bias + middle * column.total,
+                        s->divisor);
 }
 
 /* Replaces the column and the row by their products. */
@@ -399,7 +423,7 @@ static double offset_for(const quantized *q, const summary *whole, double middle
 
 static bool set_shift(const search *s, const quantized *q, double offset, double error)
 {
-    convi_integer_epilogue *e = &s->m->passes[s->m->pass_count - 1].filter.epilogue;
+    convi_integer_epilogue *e = last_epilogue(s);
     set_epilogue(e, s->p, false, (range){0, 0}, offset, ldexp(1, q->shift));
     e->rounding = error > 0 ? CONVI_ROUND_DOWN : CONVI_ROUND_EVEN;
     return error + ldexp(0.5, -q->shift) <= MAX_FIXED_POINT_ERROR;

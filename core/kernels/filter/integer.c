@@ -194,6 +194,87 @@ INLINE void in_registers(source from, int taps, convi_register_filter shape,
     }
 }
 
+/* Symmetric filters on bytes in registers, whose columns need 32-bit sums. */
+
+/* `terms` are the middle tap, and then the sums of the taps at each distance from it. */
+INLINE void sum_symmetric(int taps, const i16vec *terms, const i16vec *weights, u32vec offset,
+                          i32vec sums[2])
+{
+    const int radius = taps / 2;
+    sums[0] = sums[1] = (i32vec)offset;
+    UNROLLED_FOR (int i = 0; i <= radius; i += 2)
+        i16vec_add_products(sums, terms[i], terms[i < radius ? i + 1 : i], weights[i / 2]);
+}
+
+/* Drops the oldest of the lines, and appends that of one row. */
+INLINE void append_line(const register_filter *f, bool is_narrow, i32vec shift, const char *in,
+                        i16vec lines[2][CONVI_MAX_REGISTER_TAPS])
+{
+    const int radius = f->taps / 2, last = f->taps - 1;
+    const char *middle = in + radius * f->pixel_bytes;
+    i16vec terms[2][CONVI_MAX_REGISTER_TAPS / 2 + 1];
+    u32vec narrow_sums[2] = {{0}, {0}};
+    if (is_narrow)
+        filter_row(f, in, narrow_sums);
+    else
+        UNROLLED_FOR (int i = 0; i <= radius; i++) {
+            i16vec halves[2];
+            if (i == 0)
+                u8vec_widen(halves, load_once(middle));
+            else
+                u8vec_add_widening(halves, load_once(middle - i * f->pixel_bytes),
+                                   load_once(middle + i * f->pixel_bytes));
+            terms[0][i] = halves[0];
+            terms[1][i] = halves[1];
+        }
+    UNROLLED_FOR (int h = 0; h < 2; h++) {
+        i32vec sums[2];
+        UNROLLED_FOR (int i = 0; i < last; i++)
+            lines[h][i] = lines[h][i + 1];
+        if (!is_narrow)
+            sum_symmetric(f->taps, terms[h], f->row, f->offset, sums);
+        lines[h][last] = is_narrow ? (i16vec)add_lanes(BYTES, narrow_sums[h], f->offset)
+                                   : i32vec_narrow_to_i16(sums[0] >> shift, sums[1] >> shift);
+    }
+}
+
+INLINE void symmetric_in_registers(int taps, bool is_narrow, const convi_integer_filter *filter,
+                                   const convi_integer_tile *tile)
+{
+    const convi_integer_tile t = *tile;
+    const epilogue e = epilogue_of(false, &filter->epilogue);
+    const size_t out_bytes = conv_type_size(e.type);
+    const int radius = taps / 2, first_tap = is_narrow ? 0 : radius;
+    const i32vec shift = (i32vec){0} + filter->line_shift;
+    const i16vec column[2] = {weight_pair(filter->column + radius),
+                              weight_pair(filter->column + radius + 2)};
+    register_filter f = {BYTES, taps, CONVI_ANY_TAPS, filter->pixel_bytes,
+                         .offset = broadcast(is_narrow, filter->line_offset)};
+    UNROLLED_FOR (int i = first_tap; i < taps; i += 2)
+        f.row[(i - first_tap) / 2] = weight_pair(filter->row + i);
+    for (ptrdiff_t x = 0; x < t.count; x += VEC_BYTES) {
+        const char *in = group_input(BYTES, &t, x);
+        char *out = group_output(BYTES, &t, x, out_bytes);
+        i16vec lines[2][CONVI_MAX_REGISTER_TAPS] = {{{0}}};
+        ROLLED_FOR (ptrdiff_t y = 1 - taps; y < t.rows; y++, in += t.in_stride_bytes) {
+            append_line(&f, is_narrow, shift, in, lines);
+            if (y < 0)
+                continue;
+            i32vec sums[4];
+            UNROLLED_FOR (int h = 0; h < 2; h++) {
+                i16vec terms[CONVI_MAX_REGISTER_TAPS / 2 + 1] = {lines[h][radius]};
+                UNROLLED_FOR (int i = 1; i <= radius; i++)
+                    terms[i] =
+                        (i16vec)((u16vec)lines[h][radius - i] + (u16vec)lines[h][radius + i]);
+                sum_symmetric(taps, terms, column, e.offset, sums + 2 * h);
+            }
+            prefetch_tile(&t, in, out, VEC_BYTES * out_bytes);
+            finish_bytes(&e, sums, out);
+            out += t.out_stride_bytes;
+        }
+    }
+}
+
 /* Filters of any size, on register tiles of ROWS rows. */
 
 typedef enum method { NARROW, WIDE, SYMMETRIC, DENSE } method;
@@ -428,10 +509,15 @@ REGISTER_KERNELS(BYTES, 5)
 REGISTER_KERNELS(WORDS, 3)
 REGISTER_KERNELS(WORDS, 5)
 KERNEL(any_WORDS7, in_registers, WORDS, 7, CONVI_ANY_TAPS)
+KERNEL(symmetric3, symmetric_in_registers, 3, false)
+KERNEL(symmetric5, symmetric_in_registers, 5, false)
+KERNEL(symmetric7, symmetric_in_registers, 7, false)
+KERNEL(symmetric_narrow7, symmetric_in_registers, 7, true)
 
 const convi_integer_kernels ISA_NAME(integer) = {
     .in_registers = {{REGISTER_ROW(BYTES, 3), REGISTER_ROW(BYTES, 5)},
                      {REGISTER_ROW(WORDS, 3), REGISTER_ROW(WORDS, 5), {any_WORDS7}}},
+    .symmetric_in_registers = {{symmetric3}, {symmetric5}, {symmetric7, symmetric_narrow7}},
     .narrow = narrow,
     .narrow_to_lines = narrow_to_lines,
     .wide_to_lines = wide_to_lines,

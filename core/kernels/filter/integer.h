@@ -51,7 +51,8 @@ typedef struct convi_integer_filter {
     uint16_t sign_flip;
     const convi_tap_pair *pairs; /* Their order depends on the microkernel. */
     int pair_count;
-    int16_t row[CONVI_MAX_REGISTER_TAPS + 1], column[CONVI_MAX_REGISTER_TAPS]; /* Then zeros. */
+    int16_t row[CONVI_MAX_REGISTER_TAPS + 1], column[CONVI_MAX_REGISTER_TAPS + 1]; /* Then zeros. */
+    int32_t line_offset, line_shift; /* For `symmetric_in_registers`. */
     convi_integer_epilogue epilogue;
 } convi_integer_filter;
 
@@ -131,6 +132,11 @@ typedef void convi_halving_kernel(const convi_halving *halving, const convi_inte
 typedef struct convi_integer_kernels {
     /* By (taps - 3) / 2, or NULL. Sums are twice as wide as the samples. */
     convi_integer_kernel *in_registers[2][3][CONVI_REGISTER_FILTERS];
+    /*
+     * The same for a symmetric row and column on bytes, with 32-bit sums of lines, which hold (sum
+     * + line_offset) >> line_shift. Index 1, which may be NULL, has 16-bit row sums and no shift.
+     */
+    convi_integer_kernel *symmetric_in_registers[3][2];
     /* A list of taps on bytes, with 16-bit sums. Lines take the offset, and no rounding. */
     convi_integer_kernel *narrow, *narrow_to_lines;
     /*
