@@ -89,6 +89,16 @@ INLINE i32vec i32vec_permute(i32vec a, i32vec lanes)
 
 #endif
 
+INLINE u8vec u8vec_average(u8vec a, u8vec b)
+{
+    return (u8vec)MM(avg_epu8)((ivec)a, (ivec)b);
+}
+
+INLINE u16vec u16vec_average(u16vec a, u16vec b)
+{
+    return (u16vec)MM(avg_epu16)((ivec)a, (ivec)b);
+}
+
 INLINE void u8vec_widen(i16vec halves[2], u8vec a)
 {
     halves[0] = (i16vec)MM(unpacklo_epi8)((ivec)a, (ivec){0});
@@ -164,6 +174,11 @@ INLINE u8vec halves_in_order(u8vec first, u8vec second, int index)
 INLINE u8vec narrowed_in_order(u8vec narrowed)
 {
     return (u8vec)_mm256_permute4x64_epi64((ivec)narrowed, _MM_SHUFFLE(3, 1, 2, 0));
+}
+
+INLINE u8vec u8vec_decrement_if_clear(u8vec a, u8vec bit)
+{
+    return a + (u8vec)((a & bit) == 0);
 }
 
 INLINE u16vec u16vec_decrement_if_clear(u16vec a, u16vec bit)

@@ -72,6 +72,12 @@ INLINE u8vec narrowed_in_order(u8vec narrowed)
                                            (ivec)narrowed);
 }
 
+INLINE u8vec u8vec_decrement_if_clear(u8vec a, u8vec bit)
+{
+    const __mmask64 is_clear = _mm512_testn_epi8_mask((ivec)a, (ivec)bit);
+    return (u8vec)_mm512_mask_sub_epi8((ivec)a, is_clear, (ivec)a, _mm512_set1_epi8(1));
+}
+
 INLINE u16vec u16vec_decrement_if_clear(u16vec a, u16vec bit)
 {
     const __mmask32 is_clear = _mm512_testn_epi16_mask((ivec)a, (ivec)bit);

@@ -91,6 +91,16 @@ INLINE i32vec i32vec_permute(i32vec a, i32vec lanes)
     return (i32vec)vec_permute((vec)a, (vec_order)((u32vec)lanes * 0x04040404 + 0x03020100));
 }
 
+INLINE u8vec u8vec_average(u8vec a, u8vec b)
+{
+    return (u8vec)vrhaddq_u8((uint8x16_t)a, (uint8x16_t)b);
+}
+
+INLINE u16vec u16vec_average(u16vec a, u16vec b)
+{
+    return (u16vec)vrhaddq_u16((uint16x8_t)a, (uint16x8_t)b);
+}
+
 INLINE void u8vec_widen(i16vec halves[2], u8vec a)
 {
     halves[0] = (i16vec)vmovl_u8(vget_low_u8((uint8x16_t)a));
@@ -157,6 +167,11 @@ INLINE i16vec i16vec_multiply_high(i16vec a, i16vec b)
 INLINE i16vec i16vec_multiply_q15(i16vec a, i16vec b)
 {
     return (i16vec)vqrdmulhq_s16((int16x8_t)a, (int16x8_t)b);
+}
+
+INLINE u8vec u8vec_decrement_if_clear(u8vec a, u8vec bit)
+{
+    return a + (u8vec)vtstq_u8(~(uint8x16_t)a, (uint8x16_t)bit);
 }
 
 INLINE u16vec u16vec_decrement_if_clear(u16vec a, u16vec bit)

@@ -200,6 +200,11 @@ INLINE i16vec i16vec_multiply_q15(i16vec a, i16vec b)
 }
 
 /* These subtract 1 where one bit of `a` is clear, and where it is set. */
+INLINE u8vec u8vec_decrement_if_clear(u8vec a, u8vec bit)
+{
+    return a + (u8vec)((a & bit) == 0);
+}
+
 INLINE u16vec u16vec_decrement_if_clear(u16vec a, u16vec bit)
 {
     return a + (u16vec)((a & bit) == 0);
@@ -208,6 +213,17 @@ INLINE u16vec u16vec_decrement_if_clear(u16vec a, u16vec bit)
 INLINE u32vec u32vec_decrement_if_set(u32vec a, u32vec bit)
 {
     return a + (u32vec)((a & bit) != 0);
+}
+
+/* (a + b + 1) / 2. */
+INLINE u8vec u8vec_average(u8vec a, u8vec b)
+{
+    return (a | b) - ((a ^ b) >> 1);
+}
+
+INLINE u16vec u16vec_average(u16vec a, u16vec b)
+{
+    return (a | b) - ((a ^ b) >> 1);
 }
 
 /* a[2 * i] + a[2 * i + 1]. */

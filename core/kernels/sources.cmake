@@ -5,7 +5,7 @@ set(conv_kernel_sources
   filter/band.c filter/box.c
   filter/direct.c filter/line.c filter/missing.c filter/planes.c filter/row.c
   filter/stencil.c filter/symmetric.c
-  filter/integer.c pool/halve.c
+  filter/integer.c filter/stage_border.c pool/halve.c
   graph/elementwise.c
   layer/depthwise.c layer/gemm.c layer/layer.c layer/sliding.c layer/winograd.c
   match/compare.c match/resample.c match/score.c

@@ -186,7 +186,7 @@ static convi_register_filter shape_of(const search *s)
         return CONVI_ANY_TAPS;
     if (memcmp(row, BOX, bytes) == 0 && s->divisor == s->width * s->width)
         return CONVI_BOX_TAPS;
-    return memcmp(row, BINOMIAL[s->width / 2 - 1], bytes) == 0 &&
+    return s->samples.low == 0 && memcmp(row, BINOMIAL[s->width / 2 - 1], bytes) == 0 &&
                    s->divisor == 1 << 2 * (s->width - 1)
                ? CONVI_BINOMIAL_TAPS
                : CONVI_ANY_TAPS;

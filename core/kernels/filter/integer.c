@@ -3,7 +3,6 @@
  * then takes the next group.
  */
 #include "base/arith.h"
-#include "base/border.h"
 #include "kernels/filter/integer_epilogue.h"
 
 #if LANES > 1
@@ -60,8 +59,8 @@ INLINE u32vec multiply_lanes(source from, u32vec a, u32vec b)
 
 INLINE int16_t fixed_tap(convi_register_filter shape, int taps, int i)
 {
-    static const int16_t BINOMIAL[2][6] = {{1, 2, 1}, {1, 4, 6, 4, 1}};
-    return (int16_t)(shape == CONVI_BOX_TAPS ? i < taps : BINOMIAL[taps / 2 - 1][i]);
+    static const int16_t BINOMIAL[6] = {1, 4, 6, 4, 1};
+    return (int16_t)(shape == CONVI_BOX_TAPS ? i < taps : BINOMIAL[i]);
 }
 
 INLINE void filter_row(const register_filter *f, const char *in, u32vec sums[2])
@@ -116,6 +115,7 @@ INLINE u32vec filter_column(const register_filter *f, u32vec *delays, u32vec nex
     return sum;
 }
 
+/* The means of boxes, and of the 5x5 binomial of bytes, whose sum takes all 16 bits. */
 INLINE i16vec normalize_bytes(const register_filter *f, u16vec sum)
 {
     const i16vec zero = {0};
@@ -123,19 +123,12 @@ INLINE i16vec normalize_bytes(const register_filter *f, u16vec sum)
         return f->taps == 3 ? i16vec_multiply_q15((i16vec)sum, zero + 3641)
                             : i16vec_multiply_q15(i16vec_multiply_high((i16vec)sum, zero + 10486),
                                                   zero + 8192);
-    if (f->taps == 3)
-        return shift_to_even((i16vec)sum, (u16vec)zero + 16, zero + 2048);
     return (i16vec)((u16vec_decrement_if_clear(sum, (u16vec)zero + 256) + 128) >> 8);
 }
 
 INLINE i32vec normalize_words(const register_filter *f, i32vec sum)
 {
-    const int shift = 2 * (f->taps - 1);
-    if (f->shape == CONVI_BOX_TAPS)
-        return round_floats(__builtin_convertvector(sum, floats) *
-                            (1.0f / (float)(f->taps * f->taps)));
-    return shift_wide_to_even(sum + (1 << (shift - 1)), (u32vec){0} + (1U << shift),
-                              (i32vec){0} + shift);
+    return round_floats(__builtin_convertvector(sum, floats) * (1.0f / (float)(f->taps * f->taps)));
 }
 
 INLINE void finish_in_registers(const register_filter *f, const epilogue *e, u32vec first,
@@ -190,6 +183,84 @@ INLINE void in_registers(source from, int taps, convi_register_filter shape,
             filter_row(&f, in, sums);
             finish_in_registers(&f, &e, filter_column(&f, delays[0], sums[0]),
                                 filter_column(&f, delays[1], sums[1]), out);
+        }
+    }
+}
+
+/*
+ * Binomial filters of u8 and u16 in lanes no wider than the samples. A tree of rounded averages
+ * gives the mean or slightly more, and the wrapped sum gives its exact low bits.
+ */
+
+typedef struct binomial_sum {
+    u8vec mean, wrapped;
+} binomial_sum;
+
+INLINE u8vec average(source from, u8vec a, u8vec b)
+{
+    return from == BYTES ? u8vec_average(a, b) : (u8vec)u16vec_average((u16vec)a, (u16vec)b);
+}
+
+INLINE u8vec add_wrapping(source from, u8vec a, u8vec b)
+{
+    return from == BYTES ? a + b : (u8vec)((u16vec)a + (u16vec)b);
+}
+
+/* Filters a row, and passes it through a cascade of sums of two, which filters the columns. */
+INLINE binomial_sum add_binomial_row(source from, int taps, const char *in, ptrdiff_t pixel_bytes,
+                                     binomial_sum *delays)
+{
+    u8vec x[5];
+    UNROLLED_FOR (int i = 0; i < taps; i++)
+        x[i] = load_once(in + i * pixel_bytes);
+    const u8vec middle = x[taps / 2];
+    binomial_sum next = {average(from, average(from, x[0], x[taps - 1]), middle),
+                         add_wrapping(from, add_wrapping(from, x[0], x[taps - 1]),
+                                      add_wrapping(from, middle, middle))};
+    if (taps == 5) { /* From 1 0 2 0 1 to 1 4 6 4 1. */
+        next.mean = average(from, average(from, next.mean, middle), average(from, x[1], x[3]));
+        next.wrapped =
+            (u8vec)((u16vec)next.wrapped + (((u16vec)x[1] + (u16vec)middle + (u16vec)x[3]) << 2));
+    }
+    UNROLLED_FOR (int i = 0; i < taps - 1; i++) {
+        const binomial_sum sum = {average(from, next.mean, delays[i].mean),
+                                  add_wrapping(from, next.wrapped, delays[i].wrapped)};
+        delays[i] = next;
+        next = sum;
+    }
+    return next;
+}
+
+/* The mean is less than 16 too large, so four low bits correct it. */
+INLINE u8vec exact_mean(source from, int shift, binomial_sum s)
+{
+    if (from == BYTES) {
+        const u8vec rounded = u8vec_decrement_if_clear(s.wrapped, (u8vec){0} + 16) + 8;
+        return s.mean - ((s.mean - (u8vec)((u16vec)rounded >> 4)) & 15);
+    }
+    const u16vec bit = (u16vec){0} + (uint16_t)(1 << shift), mean = (u16vec)s.mean;
+    const u16vec rounded = u16vec_decrement_if_clear((u16vec)s.wrapped, bit) + (bit >> 1);
+    return (u8vec)(mean - ((mean - (rounded >> shift)) & 15));
+}
+
+INLINE void binomial_by_averages(source from, int taps, const convi_integer_filter *filter,
+                                 const convi_integer_tile *tile)
+{
+    const convi_integer_tile t = *tile;
+    const ptrdiff_t pixel_bytes = filter->pixel_bytes;
+    for (ptrdiff_t x = 0; x < t.count; x += group_of(from)) {
+        const char *in = group_input(from, &t, x);
+        char *out = group_output(from, &t, x, from == BYTES ? 1 : 2);
+        binomial_sum delays[4] = {{{0}}};
+        UNROLLED_FOR (int y = 1; y < taps; y++, in += t.in_stride_bytes)
+            add_binomial_row(from, taps, in, pixel_bytes, delays);
+        _Pragma("GCC unroll 2") for (ptrdiff_t y = 0; y < t.rows; y++)
+        {
+            prefetch_tile(&t, in, out, VEC_BYTES);
+            bytes_store(out, exact_mean(from, 2 * (taps - 1),
+                                        add_binomial_row(from, taps, in, pixel_bytes, delays)));
+            in += t.in_stride_bytes;
+            out += t.out_stride_bytes;
         }
     }
 }
@@ -433,53 +504,6 @@ INLINE void in_tiles(source from, method how, bool to_lines, const convi_integer
     }
 }
 
-/* Staging. */
-
-INLINE void copy_bytes(char *to, const char *from, ptrdiff_t count)
-{
-    if (count < VEC_BYTES) {
-        bytes_store_part(to, bytes_load_part(from, (int)count), (int)count);
-        return;
-    }
-    ROLLED_FOR (ptrdiff_t i = 0; i < count - VEC_BYTES; i += VEC_BYTES)
-        bytes_store(to + i, bytes_load(from + opaque_index(i)));
-    bytes_store(to + count - VEC_BYTES, bytes_load(from + count - VEC_BYTES));
-}
-
-INLINE void copy_border(const convi_staging *s, int side, const char *row, char *to)
-{
-    ROLLED_FOR (ptrdiff_t i = 0; i < s->piece_counts[side]; i++) {
-        const convi_border_piece *piece = s->pieces[side] + i;
-        u8block bytes, source_bytes;
-        memcpy(&bytes, piece->indices, sizeof bytes);
-        if (piece->from >= 0) {
-            memcpy(&source_bytes, row + piece->from, sizeof source_bytes);
-            bytes = u8block_shuffle(source_bytes, bytes);
-        }
-        memcpy(to + (piece->to - s->begin), &bytes, sizeof bytes);
-    }
-}
-
-static void stage(const convi_staging *staging)
-{
-    const convi_staging s = *staging;
-    const ptrdiff_t first = convi_max(s.begin, 0), count = convi_min(s.end, s.row_bytes) - first;
-    for (ptrdiff_t i = 0; i < s.rows; i++) {
-        const ptrdiff_t y = convi_border_index(s.border, s.top + i, s.height);
-        char *to = s.to + i * s.to_stride_bytes;
-        if (y < 0) {
-            ROLLED_FOR (ptrdiff_t x = 0; x < s.end - s.begin; x += VEC_BYTES)
-                bytes_store(to + x, (u8vec)((u16vec){0} + s.constant));
-            continue;
-        }
-        const char *row = s.image + y * s.stride_bytes;
-        copy_border(&s, 0, row, to);
-        if (count > 0)
-            copy_bytes(to + (first - s.begin), row + first, count);
-        copy_border(&s, 1, row, to);
-    }
-}
-
 #define KERNEL(name, template, ...)                                                                \
     static void name(const convi_integer_filter *filter, const convi_integer_tile *tile)           \
     {                                                                                              \
@@ -497,7 +521,6 @@ KERNEL(dense_from_lines, in_tiles, LINES, DENSE, false)
 
 #define REGISTER_KERNELS(from, taps)                                                               \
     KERNEL(any_##from##taps, in_registers, from, taps, CONVI_ANY_TAPS)                             \
-    KERNEL(binomial_##from##taps, in_registers, from, taps, CONVI_BINOMIAL_TAPS)                   \
     KERNEL(box_##from##taps, in_registers, from, taps, CONVI_BOX_TAPS)
 #define REGISTER_ROW(from, taps)                                                                   \
     {                                                                                              \
@@ -508,6 +531,10 @@ REGISTER_KERNELS(BYTES, 3)
 REGISTER_KERNELS(BYTES, 5)
 REGISTER_KERNELS(WORDS, 3)
 REGISTER_KERNELS(WORDS, 5)
+KERNEL(binomial_BYTES3, binomial_by_averages, BYTES, 3)
+KERNEL(binomial_BYTES5, in_registers, BYTES, 5, CONVI_BINOMIAL_TAPS)
+KERNEL(binomial_WORDS3, binomial_by_averages, WORDS, 3)
+KERNEL(binomial_WORDS5, binomial_by_averages, WORDS, 5)
 KERNEL(any_WORDS7, in_registers, WORDS, 7, CONVI_ANY_TAPS)
 KERNEL(symmetric3, symmetric_in_registers, 3, false)
 KERNEL(symmetric5, symmetric_in_registers, 5, false)
@@ -526,7 +553,7 @@ const convi_integer_kernels ISA_NAME(integer) = {
     .dense = {dense_bytes, dense_words},
     .dense_from_lines = dense_from_lines,
     .halve = ISA_NAME(halve),
-    .stage = stage,
+    .stage = ISA_NAME(stage_border),
 };
 
 #else

@@ -77,7 +77,7 @@ typedef void convi_integer_kernel(const convi_integer_filter *filter,
 typedef enum convi_register_filter {
     CONVI_ANY_TAPS, /* `row` and `column`. */
     /* These two keep the image's type, and ignore the weights and the epilogue. */
-    CONVI_BINOMIAL_TAPS,
+    CONVI_BINOMIAL_TAPS, /* Not for i16. */
     CONVI_BOX_TAPS,
     CONVI_REGISTER_FILTERS
 } convi_register_filter;
