@@ -8,10 +8,13 @@ enum {
     STAGED_SAMPLES = 512, /* The columns that are copied at a time. */
     ONE_PASS_TILE = 1 << 15,
     /* On Zen 5, 3x3 on RGB frames is fastest in bands of 8 rows, and on 640x480 grey in 64. */
-    BAND_BYTES = 48 << 10,
+    BAND_BYTES = 64 << 10,
     MIN_BAND = 8,
     MAX_BAND = 64,
     TWO_PASS_TILE = 4096,
+    /* On Zen 5, prefetching loses an eighth on frames in L3, and more than halves the time from
+       DRAM. */
+    MIN_PREFETCHED_BYTES = 4 << 20,
     STAGED_GROUPS = 3, /* A row of up to so many is copied whole, and not by its two ends. */
     ROW_OPERATIONS = 50
 };
@@ -83,7 +86,7 @@ static void describe_rows(convi_integer_op *op, const convi_problem *p)
     op->inside_begin = p->x.pad * pixel;
     op->inside_end =
         op->width <= STAGED_GROUPS * op->group ? 0 : (p->in.w + p->x.pad - p->x.taps + 1) * pixel;
-    op->prefetches = convi_problem_bytes(p) > (double)convi_cpu_tuning()->l2_bytes;
+    op->prefetches = convi_problem_bytes(p) > MIN_PREFETCHED_BYTES;
     op->method.passes[0].filter.pixel_bytes = pixel * bytes;
     op->method.passes[1].filter.pixel_bytes = 0;
     op->staging = (convi_staging){.stride_bytes = p->in.h_stride * bytes,
@@ -115,7 +118,7 @@ static ptrdiff_t lay_out_memory(convi_integer_op *op, const convi_problem *p)
                         2 * CONVI_CACHE_LINE - op->pad_bytes % CONVI_CACHE_LINE;
     op->lines = convi_reserve(&size, has_lines ? rows : 0, op->lines_stride_bytes, 1);
     op->narrow = convi_reserve(&size, op->width < op->group ? op->band : 0, op->group,
-                               conv_type_size(p->out.type));
+                               (size_t)convi_element_bytes(&p->out));
     return size;
 }
 

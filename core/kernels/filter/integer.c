@@ -30,9 +30,9 @@ INLINE const char *group_input(source from, const convi_integer_tile *t, ptrdiff
            (from == LINES ? x : convi_min(x, t->count - group_of(from))) * (from == BYTES ? 1 : 2);
 }
 
-INLINE char *group_output(source from, const convi_integer_tile *t, ptrdiff_t x, size_t bytes)
+INLINE char *group_output(source from, const convi_integer_tile *t, ptrdiff_t x, ptrdiff_t bytes)
 {
-    return t->out + convi_min(x, t->count - group_of(from)) * (ptrdiff_t)bytes;
+    return t->out + convi_min(x, t->count - group_of(from)) * bytes;
 }
 
 /* Separable filters in registers. Their lanes have 16 bits for BYTES, and 32 for WORDS. */
@@ -153,7 +153,7 @@ INLINE void in_registers(source from, int taps, convi_register_filter shape,
 {
     const convi_integer_tile t = *tile;
     const epilogue e = epilogue_of(from == BYTES, &filter->epilogue);
-    const size_t out_bytes = conv_type_size(e.type);
+    const ptrdiff_t out_bytes = (ptrdiff_t)conv_type_size(e.type);
     register_filter f;
     f.from = from;
     f.taps = taps;
@@ -314,7 +314,7 @@ INLINE void symmetric_in_registers(int taps, bool is_narrow, const convi_integer
 {
     const convi_integer_tile t = *tile;
     const epilogue e = epilogue_of(false, &filter->epilogue);
-    const size_t out_bytes = conv_type_size(e.type);
+    const ptrdiff_t out_bytes = (ptrdiff_t)conv_type_size(e.type);
     const int radius = taps / 2, first_tap = is_narrow ? 0 : radius;
     const i32vec shift = (i32vec){0} + filter->line_shift;
     const i16vec column[2] = {weight_pair(filter->column + radius),
@@ -478,7 +478,7 @@ INLINE void in_tiles(source from, method how, bool to_lines, const convi_integer
     const convi_integer_tile t = *tile;
     const epilogue e = epilogue_of(how == NARROW, &filter->epilogue);
     const ptrdiff_t height = filter->height;
-    const size_t out_bytes = conv_type_size(e.type);
+    const ptrdiff_t out_bytes = (ptrdiff_t)conv_type_size(e.type);
     for (ptrdiff_t x = 0; x < t.count; x += group_of(from)) {
         const char *first_in = group_input(from, &t, x);
         char *first_out = to_lines ? t.out + 2 * x : group_output(from, &t, x, out_bytes);

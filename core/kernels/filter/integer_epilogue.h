@@ -153,7 +153,7 @@ INLINE i16vec weight_pair(const int16_t weights[2])
 
 /* Prefetches ahead of one vector of input, and of `out_bytes` of output. */
 INLINE void prefetch_tile(const convi_integer_tile *tile, const char *in, const char *out,
-                          size_t out_bytes)
+                          ptrdiff_t out_bytes)
 {
     if (tile->in_ahead_bytes != 0)
         prefetch_far((uintptr_t)in + (uintptr_t)tile->in_ahead_bytes);
