@@ -110,6 +110,11 @@ INLINE i16vec u8vec_add_adjacent(u8vec a)
     return (i16vec)MM(maddubs_epi16)((ivec)a, MM(set1_epi8)(1));
 }
 
+INLINE i32vec i16vec_add_adjacent(i16vec a)
+{
+    return (i32vec)MM(madd_epi16)((ivec)a, MM(set1_epi16)(1));
+}
+
 INLINE void u8vec_add_widening(i16vec sums[2], u8vec a, u8vec b)
 {
     sums[0] = u8vec_add_adjacent((u8vec)MM(unpacklo_epi8)((ivec)a, (ivec)b));

@@ -189,6 +189,11 @@ INLINE i16vec u8vec_add_adjacent(u8vec a)
     return (i16vec)vpaddlq_u8((uint8x16_t)a);
 }
 
+INLINE i32vec i16vec_add_adjacent(i16vec a)
+{
+    return (i32vec)vpaddlq_s16((int16x8_t)a);
+}
+
 INLINE u8block u8block_shuffle(u8block block, u8block indices)
 {
 #ifdef __aarch64__

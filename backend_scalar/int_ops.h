@@ -232,6 +232,11 @@ INLINE i16vec u8vec_add_adjacent(u8vec a)
     return (i16vec)(((u16vec)a & UINT8_MAX) + ((u16vec)a >> 8));
 }
 
+INLINE i32vec i16vec_add_adjacent(i16vec a)
+{
+    return ((i32vec)((u32vec)a << 16) >> 16) + ((i32vec)a >> 16);
+}
+
 /* block[indices[i]]. Each index must be below 16. */
 INLINE u8block u8block_shuffle(u8block block, u8block indices)
 {

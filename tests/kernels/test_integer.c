@@ -161,16 +161,17 @@ static void check_symmetric_in_registers(void)
 
 static void check_one_pass(void)
 {
-    const int height = draw(1, MAX_SIDE), width = draw(1, MAX_SIDE), kind = draw(0, 2);
+    const int height = draw(1, MAX_SIDE), width = draw(1, MAX_SIDE), is_words = draw(0, 1);
+    const bool is_dense = chance(50);
     const convi_integer_kernels *k = trial.tested->integer;
     filter f;
-    draw_filter(&f, any_type_of(kind == 1), height, width);
-    if (kind == 2)
-        draw_list(&f, false);
-    else
+    draw_filter(&f, any_type_of(is_words), height, width);
+    if (is_dense)
         draw_dense(&f);
-    draw_epilogue(&f, kind == 2);
-    run_filter(kind == 2 ? USE(k->narrow) : USE(k->dense[kind]), &f);
+    else
+        draw_list(&f, false);
+    draw_epilogue(&f, !is_dense && !is_words);
+    run_filter(is_dense ? USE(k->dense[is_words]) : USE(k->listed[is_words]), &f);
 }
 
 /* The order of a line depends on the instruction set, so the two passes are checked together. */

@@ -232,7 +232,7 @@ static void use_dense(const search *s)
 {
     const int pairs = (s->height / 2 + 1) * s->width;
     set_pass(s, 0, s->kernels->dense[s->is_words], CONVI_TAPS_DENSE, s->height, s->width);
-    s->m->operations = (s->is_words ? 5 : 10) * (pairs + 1) + ROUNDING_OPERATIONS;
+    s->m->operations = (s->is_words ? 6 : 10) * (pairs + 1) + ROUNDING_OPERATIONS;
 }
 
 static bool try_one_pass(const search *s)
@@ -241,13 +241,14 @@ static bool try_one_pass(const search *s)
     const summary all =
         summarize(s->m->weights, (ptrdiff_t)s->height * s->width, s->samples, s->bias);
     const double offset = s->bias + s->origin * all.total;
-    if (!s->is_words && all.largest <= MAX_BYTE_WEIGHT &&
-        set_epilogue(e, s->p, true, all.sums, offset, s->divisor)) {
-        set_pass(s, 0, s->kernels->narrow, CONVI_TAPS_LISTED, s->height, s->width);
-        s->m->operations = 3 * (all.nonzero + 1) + ROUNDING_OPERATIONS;
+    const int listed_operations = (s->is_words ? 4 : 3) * (all.nonzero + 1) + ROUNDING_OPERATIONS;
+    use_dense(s);
+    if (listed_operations <= s->m->operations && (s->is_words || all.largest <= MAX_BYTE_WEIGHT) &&
+        set_epilogue(e, s->p, !s->is_words, all.sums, offset, s->divisor)) {
+        set_pass(s, 0, s->kernels->listed[s->is_words], CONVI_TAPS_LISTED, s->height, s->width);
+        s->m->operations = listed_operations;
         return true;
     }
-    use_dense(s);
     return (s->is_words || convi_is_integer(s->p->out.type)) &&
            set_epilogue(e, s->p, false, all.sums, offset, s->divisor);
 }

@@ -7,8 +7,7 @@
 
 #if LANES > 1
 
-/* The rows of a register tile, which has up to four accumulators in each. */
-enum { ROWS = LANES == 16 || (LANES == 4 && sizeof(void *) == 8) ? 4 : 2 };
+enum { MAX_ROWS = 4, HAS_32_REGISTERS = LANES == 16 || (LANES == 4 && sizeof(void *) == 8) };
 
 typedef enum source { BYTES, WORDS, LINES } source;
 
@@ -346,12 +345,18 @@ INLINE void symmetric_in_registers(int taps, bool is_narrow, const convi_integer
     }
 }
 
-/* Filters of any size, on register tiles of ROWS rows. */
+/* Filters of any size, on register tiles of a few rows. */
 
 typedef enum method { NARROW, WIDE, SYMMETRIC, DENSE } method;
 
 /* 16-bit sums take the first two of a row's accumulators, as do the sums of WORDS. */
-typedef i32vec accumulators[ROWS][4];
+typedef i32vec accumulators[MAX_ROWS][4];
+
+/* The accumulators take up to half of the registers. */
+INLINE int rows_of(source from, method how)
+{
+    return HAS_32_REGISTERS || from == WORDS || how == NARROW ? MAX_ROWS : MAX_ROWS / 2;
+}
 
 /* Loads a group as one or two vectors of 16-bit lanes. */
 INLINE void load_group(source from, const char *in, u16vec sign_flip, i16vec halves[2])
@@ -375,14 +380,15 @@ INLINE void load_mirrored(source from, const char *in, const char *mirror, i16ve
 }
 
 INLINE void add_pair(source from, method how, bool is_first, const convi_integer_filter *f,
-                     const convi_tap_pair *pair, const char *const rows[ROWS], ptrdiff_t stride,
+                     const convi_tap_pair *pair, const char *const rows[MAX_ROWS], ptrdiff_t stride,
                      accumulators sums)
 {
     const ptrdiff_t last = (f->height - 1) * stride + (f->width - 1) * f->pixel_bytes;
     const ptrdiff_t at[2] = {pair->y[0] * stride + pair->x[0] * f->pixel_bytes,
                              pair->y[1] * stride + pair->x[1] * f->pixel_bytes};
     const i16vec weights = weight_pair(pair->weights);
-    UNROLLED_FOR (int r = 0; r < ROWS; r++) {
+    const int tile_rows = rows_of(from, how), halves = from == WORDS ? 1 : 2;
+    UNROLLED_FOR (int r = 0; r < tile_rows; r++) {
         if (how == NARROW) {
             i16vec narrow[2] = {(i16vec)sums[r][0], (i16vec)sums[r][1]};
             u8vec_add_products(narrow, load_once(rows[r] + at[0]), load_once(rows[r] + at[1]),
@@ -396,8 +402,8 @@ INLINE void add_pair(source from, method how, bool is_first, const convi_integer
             if (how == SYMMETRIC && !(is_first && i == 0))
                 load_mirrored(from, rows[r] + at[i], rows[r] + (last - at[i]), taps[i]);
             else
-                load_group(from, rows[r] + at[i], (u16vec){0}, taps[i]);
-        UNROLLED_FOR (int h = 0; h < 2; h++)
+                load_group(from, rows[r] + at[i], (u16vec){0} + f->sign_flip, taps[i]);
+        UNROLLED_FOR (int h = 0; h < halves; h++)
             i16vec_add_products(sums[r] + 2 * h, taps[0][h], taps[1][h], weights);
     }
 }
@@ -406,8 +412,8 @@ INLINE void add_pair(source from, method how, bool is_first, const convi_integer
 INLINE void sum_listed(source from, method how, const convi_integer_filter *f, const char *in,
                        ptrdiff_t stride, ptrdiff_t last_row, accumulators sums)
 {
-    const char *rows[ROWS];
-    UNROLLED_FOR (int r = 0; r < ROWS; r++)
+    const char *rows[MAX_ROWS];
+    UNROLLED_FOR (int r = 0; r < MAX_ROWS; r++)
         rows[r] = in + convi_min(r, last_row) * stride;
     if (how == SYMMETRIC)
         add_pair(from, how, true, f, f->pairs, rows, stride, sums);
@@ -445,13 +451,13 @@ INLINE void sum_dense(source from, const convi_integer_filter *f, const char *in
                       ptrdiff_t last_row, accumulators sums)
 {
     const ptrdiff_t last_input = last_row + f->height - 1;
-    const int row_pairs = f->height / 2 + 1;
-    if (ROWS > 2)
+    const int row_pairs = f->height / 2 + 1, tile_rows = rows_of(from, DENSE);
+    if (tile_rows > 2)
         add_row_pair(from, 0, 2, f, in, stride, last_input, 0, sums);
-    ROLLED_FOR (int i = ROWS > 2; i < row_pairs; i++)
-        add_row_pair(from, 0, ROWS, f, in, stride, last_input, i, sums);
-    if (ROWS > 2)
-        add_row_pair(from, 2, ROWS, f, in, stride, last_input, row_pairs, sums);
+    ROLLED_FOR (int i = tile_rows > 2; i < row_pairs; i++)
+        add_row_pair(from, 0, tile_rows, f, in, stride, last_input, i, sums);
+    if (tile_rows > 2)
+        add_row_pair(from, 2, tile_rows, f, in, stride, last_input, row_pairs, sums);
 }
 
 INLINE void finish_row(source from, method how, bool to_lines, const epilogue *e, i32vec sums[4],
@@ -478,21 +484,22 @@ INLINE void in_tiles(source from, method how, bool to_lines, const convi_integer
     const convi_integer_tile t = *tile;
     const epilogue e = epilogue_of(how == NARROW, &filter->epilogue);
     const ptrdiff_t height = filter->height;
+    const int tile_rows = rows_of(from, how);
     const ptrdiff_t out_bytes = (ptrdiff_t)conv_type_size(e.type);
     for (ptrdiff_t x = 0; x < t.count; x += group_of(from)) {
         const char *first_in = group_input(from, &t, x);
         char *first_out = to_lines ? t.out + 2 * x : group_output(from, &t, x, out_bytes);
-        for (ptrdiff_t y = 0; y < t.rows; y += ROWS) {
+        for (ptrdiff_t y = 0; y < t.rows; y += tile_rows) {
             const char *in = first_in + y * t.in_stride_bytes;
             const ptrdiff_t last_row = t.rows - 1 - y;
             accumulators sums;
-            UNROLLED_FOR (int i = 0; i < 4 * ROWS; i++)
+            UNROLLED_FOR (int i = 0; i < 4 * MAX_ROWS; i++)
                 sums[i / 4][i % 4] = (i32vec)e.offset;
             if (how == DENSE)
                 sum_dense(from, filter, in, t.in_stride_bytes, last_row, sums);
             else
                 sum_listed(from, how, filter, in, t.in_stride_bytes, last_row, sums);
-            UNROLLED_FOR (int r = 0; r < ROWS; r++) {
+            UNROLLED_FOR (int r = 0; r < tile_rows; r++) {
                 if (r > last_row)
                     break;
                 char *out = first_out + (y + r) * t.out_stride_bytes;
@@ -510,8 +517,9 @@ INLINE void in_tiles(source from, method how, bool to_lines, const convi_integer
         template(__VA_ARGS__, filter, tile);                                                       \
     }
 
-KERNEL(narrow, in_tiles, BYTES, NARROW, false)
+KERNEL(listed_bytes, in_tiles, BYTES, NARROW, false)
 KERNEL(narrow_to_lines, in_tiles, BYTES, NARROW, true)
+KERNEL(listed_words, in_tiles, WORDS, WIDE, false)
 KERNEL(wide_to_lines, in_tiles, BYTES, WIDE, true)
 KERNEL(symmetric_to_lines, in_tiles, BYTES, SYMMETRIC, true)
 KERNEL(symmetric_from_lines, in_tiles, LINES, SYMMETRIC, false)
@@ -543,9 +551,11 @@ KERNEL(symmetric_narrow7, symmetric_in_registers, 7, true)
 
 const convi_integer_kernels ISA_NAME(integer) = {
     .in_registers = {{REGISTER_ROW(BYTES, 3), REGISTER_ROW(BYTES, 5)},
-                     {REGISTER_ROW(WORDS, 3), REGISTER_ROW(WORDS, 5), {any_WORDS7}}},
+                     {REGISTER_ROW(WORDS, 3),
+                      REGISTER_ROW(WORDS, 5),
+                      {HAS_32_REGISTERS ? any_WORDS7 : NULL}}},
     .symmetric_in_registers = {{symmetric3}, {symmetric5}, {symmetric7, symmetric_narrow7}},
-    .narrow = narrow,
+    .listed = {listed_bytes, listed_words},
     .narrow_to_lines = narrow_to_lines,
     .wide_to_lines = wide_to_lines,
     .symmetric_to_lines = symmetric_to_lines,

@@ -137,8 +137,8 @@ typedef struct convi_integer_kernels {
      * + line_offset) >> line_shift. Index 1, which may be NULL, has 16-bit row sums and no shift.
      */
     convi_integer_kernel *symmetric_in_registers[3][2];
-    /* A list of taps on bytes, with 16-bit sums. Lines take the offset, and no rounding. */
-    convi_integer_kernel *narrow, *narrow_to_lines;
+    convi_integer_kernel *listed[2]; /* A list of taps. Sums are twice as wide as the samples. */
+    convi_integer_kernel *narrow_to_lines; /* The same on bytes, with the offset but no rounding. */
     /*
      * A list of taps on bytes, with 32-bit sums, which are rounded down. In a symmetric one, each
      * tap but the very first also stands for its mirror image.

@@ -29,11 +29,9 @@ INLINE u8vec means_of(const halving *h, const char *upper, const char *lower)
     if (!h->is_words)
         return (u8vec)shift_to_even(u8vec_add_adjacent(a) + u8vec_add_adjacent(b), (u16vec){0} + 4,
                                     (i16vec){0} + (1 << 13));
-    /* A lane is low + 2^16 * high, so the lanes' wrapped sum and the highs' sum give the lows'. */
-    const u32vec x = (u32vec)((u16vec)a ^ h->sign_flip), y = (u32vec)((u16vec)b ^ h->sign_flip);
-    const u32vec highs = (x >> 16) + (y >> 16);
-    return (u8vec)shift_wide_to_even((i32vec)(x + y - (highs << 16) + highs + 2), (u32vec){0} + 4,
-                                     (i32vec){0} + 2);
+    const i32vec sums = i16vec_add_adjacent((i16vec)((u16vec)a ^ h->sign_flip)) +
+                        i16vec_add_adjacent((i16vec)((u16vec)b ^ h->sign_flip));
+    return (u8vec)shift_wide_to_even(sums + 2, (u32vec){0} + 4, (i32vec){0} + 2);
 }
 
 /* Makes vector_bytes() of output from twice as many of two rows. */
@@ -43,8 +41,9 @@ INLINE void halve_vector(const halving *h, const char *upper, const char *lower,
     const u8vec first = means_of(h, upper, lower);
     const u8vec second = means_of(h, upper + vector_bytes(h), lower + vector_bytes(h));
     const u8vec means = narrowed_in_order(
-        h->is_words ? (u8vec)(i32vec_narrow_to_u16((i32vec)first, (i32vec)second) ^ h->sign_flip)
-                    : i16vec_narrow_to_u8((i16vec)first, (i16vec)second));
+        h->is_words
+            ? (u8vec)((u16vec)i32vec_narrow_to_i16((i32vec)first, (i32vec)second) ^ h->sign_flip)
+            : i16vec_narrow_to_u8((i16vec)first, (i16vec)second));
     if (h->channels == 3)
         bytes_store_twelves(out, u8vec_shuffle_blocks(means, closing_gaps));
     else
@@ -80,7 +79,7 @@ INLINE void halve(bool is_words, int channels, const convi_halving *halving_of,
                   const convi_integer_tile *tile)
 {
     const convi_integer_tile t = *tile;
-    halving h = {is_words, channels, (u16vec){0} + (uint16_t)(halving_of->is_signed ? 0x8000 : 0)};
+    halving h = {is_words, channels, (u16vec){0} + (uint16_t)(halving_of->is_signed ? 0 : 0x8000)};
     memcpy(&h.pairing, halving_of->pairing, sizeof h.pairing);
     const ptrdiff_t bytes = t.count * (is_words ? 2 : 1), last = bytes - vector_bytes(&h);
     for (ptrdiff_t y = 0; y < t.rows; y++) {
