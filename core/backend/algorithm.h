@@ -51,6 +51,7 @@ typedef struct convi_algorithm {
     /* If not NULL, this stands in for it on problems in f64: the same source, compiled for doubles.
      */
     const struct convi_algorithm *f64;
+    bool takes_compounds; /* It does openings, closings and top-hats itself, both passes at once. */
 } convi_algorithm;
 
 /*

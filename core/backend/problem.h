@@ -59,7 +59,7 @@ typedef struct convi_pooling {
  * of another type come only from a pooling with a border, so only the general algorithm needs them.
  */
 typedef struct convi_rank {
-    conv_rank operation; /* Algorithms see only the median, the minimum and the maximum. */
+    conv_rank operation; /* Only an algorithm that `takes_compounds` sees the compounds. */
     /* [z.taps][y.taps][x.taps], each 0 or 1; or NULL if all are 1. */
     const uint8_t *footprint;
     ptrdiff_t count; /* Of the 1s. */

@@ -14,9 +14,9 @@ conv_library_part(conv_cpu
   layer/stage.c layer/winograd_bound.c layer/winograd_plan.c layer/winograd_run.c
   match/direct.c match/estimate.c match/fft.c match/peaks.c match/plan.c match/run.c match/tile.c
   pool/blocks.c pool/direct.c pool/general.c pool/lines.c pool/pixels.c
-  rank/general.c
   rank/median_histogram.c rank/median_network.c rank/median_ordinal.c rank/median_square.c
   rank/median_tiles.c rank/network_builder.c rank/radix_sort.c
+  rank/extremum_pass.c rank/extremum_plan.c rank/extremum_steps.c rank/general.c
   resize/general.c resize/separable_plan.c resize/separable_run.c)
 conv_f64_sources(conv_cpu
   rows.c fft/bands.c fft/convolve_plan.c fft/convolve_run.c fft/spectra.c fft/window_max.c

@@ -35,12 +35,14 @@ const convi_algorithm *const convi_cpu_poolings[] = {
     &convi_cpu_pool_batched,
     &convi_cpu_pool_row_blocks,
     &convi_cpu_pool_integer,
+    &convi_cpu_pool_extremum,
     &convi_cpu_pool_general,
     NULL,
 };
 
 const convi_algorithm *const convi_cpu_rank_filters[] = {
     /* Minimum and maximum. */
+    &convi_cpu_rank_extremum,
 
     /* Median. */
     &convi_cpu_median_square,    &convi_cpu_median_network,

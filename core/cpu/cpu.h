@@ -45,7 +45,8 @@ extern const convi_algorithm *const convi_cpu_convolutions[], *const convi_cpu_p
 
 extern const convi_algorithm convi_cpu_median_square, convi_cpu_median_network,
     convi_cpu_median_histogram, convi_cpu_median_ordinal;
-extern const convi_algorithm convi_cpu_rank_general;
+extern const convi_algorithm convi_cpu_pool_extremum, convi_cpu_rank_extremum,
+    convi_cpu_rank_general;
 extern const convi_algorithm *const convi_cpu_rank_filters[];
 
 extern const convi_algorithm convi_cpu_resize, convi_cpu_resize_general;
@@ -53,6 +54,10 @@ extern const convi_algorithm *const convi_cpu_resizes[];
 
 extern const convi_algorithm convi_cpu_direct_f64, convi_cpu_separable_f64, convi_cpu_fft_f64,
     convi_cpu_general_f64, convi_cpu_pool_blocks_f64, convi_cpu_pool_general_f64;
+
+/* A maximum pooling as a rank filter. That takes missing data as a pooling does only for integers.
+ */
+convi_problem convi_pooling_as_rank(const convi_problem *pooling);
 
 convi_op_factory convi_cpu_missing, convi_cpu_missing_f64;
 

@@ -45,6 +45,8 @@ extern const convi_band_kernels ISA_NAME(bands);
 extern const convi_integer_kernels ISA_NAME(integer);
 convi_halving_kernel ISA_NAME(halve);
 void ISA_NAME(stage_border)(const convi_staging *staging);
+extern const convi_extremum_kernels ISA_NAME(extremum_8), ISA_NAME(extremum_16),
+    ISA_NAME(extremum_32), ISA_NAME(extremum_64);
 extern const convi_score_kernels ISA_NAME(score);
 extern const struct convi_elementwise_kernels ISA_NAME(elementwise);
 

@@ -19,6 +19,7 @@
 #include "kernels/match/score.h"
 #include "kernels/pool/lines.h"
 #include "kernels/pool/pool.h"
+#include "kernels/rank/extremum.h"
 #include "kernels/rank/median.h"
 #include "kernels/resize/resize.h"
 
@@ -162,6 +163,7 @@ typedef struct convi_kernels {
     convi_band_kernel *band_product;
     const convi_fft_kernels *fft, *fft_f64;
     const convi_band_kernels *bands;
+    const convi_extremum_kernels *extremum[CONVI_EXTREMUM_SIZES];
     const convi_score_kernels *score;
     const convi_resample_kernels *resample;
     const convi_resize_kernels *resize;

@@ -12,6 +12,7 @@ set(conv_kernel_sources
   pool/lines.c pool/pixels.c pool/pool.c
   rank/median.c rank/median_8.c rank/median_16.c rank/median_32.c rank/median_64.c
   rank/median_histogram.c rank/median_ordinal.c
+  rank/extremum_8.c rank/extremum_16.c rank/extremum_32.c rank/extremum_64.c
   resize/resize.c)
 
 # These are also compiled for doubles.

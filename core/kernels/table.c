@@ -32,6 +32,8 @@ const convi_kernels ISA_NAME(kernels) = {
     .symmetric = &ISA_NAME(symmetric),
     .band_product = ISA_NAME(band_product),
     .integer = &ISA_NAME(integer),
+    .extremum = {&ISA_NAME(extremum_8), &ISA_NAME(extremum_16), &ISA_NAME(extremum_32),
+                 &ISA_NAME(extremum_64)},
     .score = &ISA_NAME(score),
     .resample = &ISA_NAME(resample),
     .resize = &ISA_NAME(resize),

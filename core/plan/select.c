@@ -97,6 +97,8 @@ static convi_estimate configure_row(const void *argument, int row, void *config)
     const convi_algorithm *algorithm = row_of(r, row);
     if (!takes_types(algorithm, r->problem))
         return convi_decline(needed_types(algorithm->types));
+    if (convi_rank_is_compound(r->problem) && !algorithm->takes_compounds)
+        return convi_decline("it takes one pass at a time");
     convi_estimate estimate = algorithm->configure(r->ctx, r->problem, config);
     if (r->problem->is_blur && algorithm->may_overflow)
         estimate.seconds = INFINITY;
@@ -145,8 +147,6 @@ conv_status convi_op_create(const conv_context *ctx, const convi_problem *proble
     *op = NULL;
     if (problem->kind == CONVI_TRANSPOSED)
         return convi_transposed_create(ctx, problem, algorithm, op);
-    if (convi_rank_is_compound(problem))
-        return convi_rank_compound_create(ctx, problem, algorithm, op);
     if (problem->missing.method != CONVI_MISSING_NONE)
         return create_with_missing(ctx, problem, algorithm, op);
     if (problem->in.d > 0 && (problem->kind == CONVI_CONVOLUTION || problem->kind == CONVI_POOLING))
@@ -166,8 +166,11 @@ conv_status convi_op_create(const conv_context *ctx, const convi_problem *proble
     measured.is_forced = algorithm != NULL;
     convi_measure_sums(&measured);
     const request r = {ctx, &measured, op};
-    return convi_select_row(&(convi_row_table){row_name, configure_row, prepare_row, &r},
-                            algorithm);
+    const conv_status status =
+        convi_select_row(&(convi_row_table){row_name, configure_row, prepare_row, &r}, algorithm);
+    return status == CONV_ERR_UNSUPPORTED && convi_rank_is_compound(problem)
+               ? convi_rank_compound_create(ctx, problem, algorithm, op)
+               : status;
 }
 
 void convi_op_destroy(convi_op *op)

@@ -9,7 +9,7 @@
 #include <string.h>
 
 /* A new table in convi_kernels needs checks, and a CHECK_CALLED() in the case of its family. */
-ASSERT_MEMBERS(convi_kernels, 25, 2);
+ASSERT_MEMBERS(convi_kernels, 29, 2);
 
 enum { MAX_BUFFERS = 16, MAX_BYTES = 1 << 19, CANARY_BYTES = 512, POISON = 0x7b, MAX_SLOTS = 512 };
 

@@ -504,6 +504,15 @@ static conv_status prepare(missing_op *self, const convi_problem *p, const char 
 conv_status REAL_NAME(convi_cpu_missing)(const conv_context *ctx, const convi_problem *problem,
                                          const char *algorithm, convi_op **op)
 {
+    if (!algorithm && problem->missing.method == CONVI_MISSING_MAXIMUM &&
+        !problem->pooling.has_border && convi_is_integer(problem->in.type)) {
+        const convi_problem rank = convi_pooling_as_rank(problem);
+        const conv_status tried = convi_op_create(ctx, &rank, convi_cpu_rank_extremum.name, op);
+        if (tried == CONV_OK)
+            (*op)->algorithm = convi_cpu_pool_extremum.name;
+        if (tried != CONV_ERR_UNSUPPORTED)
+            return tried;
+    }
     missing_op *self = convi_allocate(ctx, 1, sizeof *self);
     if (!self)
         return CONV_ERR_MEMORY;
