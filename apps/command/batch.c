@@ -58,7 +58,7 @@ static bool run_file(batch *run, const char *path, image *img)
 
     inputs_show_progress(&run->images);
     if (inputs_check(path) && (!destination_any_is_open() || protected_check_input(path)) &&
-        (img->view.rank > 0 || image_load(path, &run->given->common.reading, img))) {
+        (img->view.rank > 0 || image_load_within_f32(path, &run->given->common.reading, img))) {
         notify_of_warning(path, img);
         run->is_many |= img->view.size[AXIS_N] > 1;
         for (int64_t page = 0; ok && page < img->view.size[AXIS_N]; page++)

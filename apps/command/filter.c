@@ -82,7 +82,7 @@ static conv_desc describe(const filter_settings *settings, const kernel *filter)
     desc.groups = settings->groups;
     desc.flip = settings->convolve;
     desc.border = settings->border.border;
-    desc.border_value = (float)settings->border.value;
+    desc.border_value_f64 = settings->border.value;
     desc.padding = pad.given || settings->border.valid ? CONV_PAD_EXPLICIT : CONV_PAD_SAME;
     desc.window = window_of(settings->stride, settings->dilation, pad);
     desc.volume = settings->output.volume;
@@ -137,7 +137,8 @@ static bool prepare_images(filter_work *work)
     files->output.change = change_by_filter(desc);
     transform_fit_size(files, size);
     const bool border_is_in_range =
-        desc->border_value >= 0 && desc->border_value <= (float)files->source.maxval;
+        desc->border_value_f64 >= traits_of(files->source.view.type)->min &&
+        desc->border_value_f64 <= files->source.maxval;
     return result_allocate(&files->output, &files->source, size,
                            border_is_in_range ? kernel_gain(&work->filter) : INFINITY,
                            &files->common->reading);
@@ -151,7 +152,7 @@ static conv_status create_plan(conv_context *ctx, filter_work *work)
 
     fit_to_channels(work);
     work->desc.missing = files->missing;
-    work->desc.missing_value = (float)files->source.meta.nodata;
+    work->desc.missing_value_f64 = files->source.meta.nodata;
     return conv_plan_create(ctx, &work->desc, &source, &target, &files->options, &files->plan);
 }
 
@@ -230,7 +231,7 @@ static const option_spec options[] = {
     {"unit-sum", NULL, parse_switch, AT(unit_sum), "divide the kernel by its sum"},
     {"stretch", NULL, parse_switch, AT(output.stretch),
      "scale each channel to 0..1, or to its type's range"},
-    {"type", "T", parse_type, AT(output.type), "the output's type: u8, u16 or f32"},
+    {"type", "T", parse_type, AT(output.type), "the output's type: u8, u16, i16, f32 or f64"},
     {"keep-alpha", NULL, parse_switch, AT(output.keep_alpha), "copy alpha instead of filtering it"},
     {"plain-alpha", NULL, parse_switch, AT(output.plain_alpha), "treat alpha as one more channel"},
     {"nodata", "V", parse_nodata, AT(output.nodata), "missing samples: a number, nan or none"},

@@ -4,11 +4,13 @@
 #include <math.h>
 #include <stdlib.h>
 
+static const double SCALE = 0x1p-64; /* Of the sums, which f64 samples could otherwise overflow. */
+
 /* The running reduction of one channel of a page. */
 typedef struct accumulator {
     double weighted_sum, weight;
     double plain_sum; /* For a page whose alpha is 0 everywhere. */
-    float max;        /* NaN until a row has a valid sample. */
+    double max;       /* NaN until a row has a valid sample. */
 } accumulator;
 
 typedef struct reduction {
@@ -18,9 +20,9 @@ typedef struct reduction {
     int64_t rows_done; /* Of the current page. */
 } reduction;
 
-static float row_result(const transform *files, int64_t c, int64_t y)
+static double row_result(const transform *files, int64_t c, int64_t y)
 {
-    return *(const float *)view_row(&files->output.target, 0, c, y);
+    return sample_get(view_row(&files->output.target, 0, c, y), files->output.target.type);
 }
 
 /* The weight of a row's mean: its number of valid samples, or its mean alpha, or 1. */
@@ -43,7 +45,7 @@ static double row_weight(const transform *files, int64_t c, int64_t y)
 static void add_row(const reduction *state, int64_t c, int64_t y)
 {
     accumulator *total = &state->channels[c];
-    const float value = row_result(state->files, c, y);
+    const double value = row_result(state->files, c, y);
 
     if (state->rows_done == 0)
         *total = (accumulator){.max = value};
@@ -51,21 +53,22 @@ static void add_row(const reduction *state, int64_t c, int64_t y)
         /* NaN stands for a missing row if there is nodata. Otherwise it propagates. */
         const bool propagates =
             !state->files->source.meta.has_nodata && (isnan(value) || isnan(total->max));
-        total->max = propagates ? NAN : fmaxf(total->max, value);
+        total->max = propagates ? NAN : fmax(total->max, value);
         return;
     }
     const double weight = row_weight(state->files, c, y);
-    total->weighted_sum += weight != 0 ? weight * value : 0;
+    total->weighted_sum += weight != 0 ? weight * (value * SCALE) : 0;
     total->weight += weight;
-    total->plain_sum += value;
+    total->plain_sum += value * SCALE;
 }
 
-static float page_result(const reduction *state, const accumulator *total)
+static double page_result(const reduction *state, const accumulator *total)
 {
     if (state->pooling == CONV_POOL_MAX)
         return total->max;
-    return (float)(total->weight != 0 ? total->weighted_sum / total->weight
-                                      : total->plain_sum / (double)state->rows_done);
+    return (total->weight != 0 ? total->weighted_sum / total->weight
+                               : total->plain_sum / (double)state->rows_done) /
+           SCALE;
 }
 
 static bool reduce_strip(void *argument, strip_rows rows)
@@ -82,7 +85,8 @@ static bool reduce_strip(void *argument, strip_rows rows)
     if (state->rows_done < files->stream.reader->header.view.size[AXIS_H])
         return true;
     for (int64_t c = 0; c < pages->size[AXIS_C]; c++)
-        *(float *)view_row(pages, rows.page, c, 0) = page_result(state, &state->channels[c]);
+        sample_set(view_row(pages, rows.page, c, 0), pages->type,
+                   page_result(state, &state->channels[c]));
     state->rows_done = 0;
     return true;
 }

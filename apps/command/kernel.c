@@ -65,7 +65,7 @@ bool parse_kernel(const char *text, void *field)
 
 static int64_t element_count(const conv_tensor *values)
 {
-    return values->rank ? (int64_t)(view_bytes(values) / sizeof(float)) : 0;
+    return values->rank ? (int64_t)(view_bytes(values) / sizeof(double)) : 0;
 }
 
 static bool allocate(conv_tensor *values, int rank, const int64_t *size)
@@ -76,17 +76,17 @@ static bool allocate(conv_tensor *values, int rank, const int64_t *size)
         count *= (double)size[axis];
     if (count > MAX_WEIGHTS)
         return FAIL("%.0f weights are past the limit of %d", count, MAX_WEIGHTS);
-    *values = conv_tensor_dense(calloc((size_t)count, sizeof(float)), CONV_F32, rank, size);
+    *values = conv_tensor_dense(calloc((size_t)count, sizeof(double)), CONV_F64, rank, size);
     return values->data || FAIL("no memory for %.0f weights", count);
 }
 
-/* Copies a view of any type, rank and strides to packed f32, and refuses non-finite values. */
+/* Copies a view of any type, rank and strides to packed f64, and refuses non-finite values. */
 static bool copy_values(const conv_tensor *from, conv_tensor *to)
 {
     if (!allocate(to, (int)from->rank, from->size))
         return false;
 
-    float *values = to->data;
+    double *values = to->data;
     for (int64_t i = 0, count = element_count(to); i < count; i++) {
         int64_t offset = from->offset, rest = i;
         for (int axis = (int)from->rank; axis-- > 0; rest /= from->size[axis])
@@ -113,7 +113,7 @@ static bool make_gaussian(int64_t length, double sigma, conv_tensor *line)
             if (pass == 0)
                 sum += height;
             else
-                ((float *)line->data)[i] = (float)(height / sum);
+                ((double *)line->data)[i] = height / sum;
         }
     }
     return true;
@@ -130,12 +130,12 @@ static bool make_sobel(conv_tensor *along, conv_tensor *across, conv_tensor *tub
 }
 
 /* The identity times `sum`, plus the Laplacian of so many axes times `arm`. */
-static bool make_cross(int axes, float sum, float arm, conv_tensor *weights)
+static bool make_cross(int axes, double sum, double arm, conv_tensor *weights)
 {
     if (!allocate(weights, axes, (const int64_t[]){3, 3, 3}))
         return false;
-    float *centre = (float *)weights->data + element_count(weights) / 2;
-    *centre = sum - 2 * (float)axes * arm;
+    double *centre = (double *)weights->data + element_count(weights) / 2;
+    *centre = sum - 2 * axes * arm;
     for (int axis = 0, step = 1; axis < axes; axis++, step *= 3)
         centre[-step] = centre[step] = arm;
     return true;
@@ -210,7 +210,8 @@ static bool load_weights(const char *path, bool is_volume, conv_tensor *weights)
                     "%d axes",
                     path, (int)weights->rank);
     if (weights->rank == 1)
-        *weights = conv_tensor_matrix(weights->data, 1, weights->size[0]);
+        *weights =
+            conv_tensor_dense(weights->data, CONV_F64, 2, (const int64_t[]){1, weights->size[0]});
     return weights->rank == 2 || weights->rank == 4 ||
            FAIL("%s: a kernel is H x W or K x C x H x W, and this array has %d axes%s", path,
                 (int)weights->rank,
@@ -252,7 +253,7 @@ bool kernel_load_bias(const char *path, kernel *out)
     const int64_t count = element_count(&out->bias);
     for (int axis = 0; axis < out->bias.rank; axis++)
         is_line |= out->bias.size[axis] == count;
-    out->bias = conv_tensor_vector(out->bias.data, count);
+    out->bias = conv_tensor_dense(out->bias.data, CONV_F64, 1, &count);
     return is_line ||
            FAIL("%s: a bias is one row or one column, and these %" PRId64 " values are neither",
                 path, count);
@@ -274,12 +275,12 @@ static int64_t filter_length(const conv_tensor *values)
     return element_count(values) / (values->rank >= 4 ? values->size[0] : 1);
 }
 
-static double sum_of(const float *values, int64_t count, bool absolute)
+static double sum_of(const double *values, int64_t count, bool absolute)
 {
     double sum = 0;
 
     for (int64_t i = 0; i < count; i++)
-        sum += absolute ? fabsf(values[i]) : values[i];
+        sum += absolute ? fabs(values[i]) : values[i];
     return sum;
 }
 
@@ -288,13 +289,13 @@ static bool divide_by_sums(const conv_tensor *values)
     const int64_t length = filter_length(values), count = element_count(values);
 
     for (int64_t first = 0; first < count; first += length) {
-        float *filter = (float *)values->data + first;
+        double *filter = (double *)values->data + first;
         const double sum = sum_of(filter, length, false);
-        /* A smaller sum is zero within the rounding error of the f32 weights. */
+        /* A smaller sum is zero within the rounding error of weights that were f32. */
         if (fabs(sum) <= 1e-7 * sum_of(filter, length, true))
             return FAIL("--unit-sum: the kernel's weights sum to 0");
         for (int64_t i = 0; i < length; i++)
-            filter[i] = (float)(filter[i] / sum);
+            filter[i] = filter[i] / sum;
     }
     return true;
 }
@@ -310,11 +311,11 @@ bool kernel_expand(const kernel *filter, conv_tensor *weights)
     const bool is_volume = filter->tube.rank != 0;
     const int64_t size[3] = {is_volume ? filter->tube.size[0] : 1, filter->column.size[0],
                              filter->row.size[0]};
-    const float *tube = filter->tube.data, *column = filter->column.data, *row = filter->row.data;
+    const double *tube = filter->tube.data, *column = filter->column.data, *row = filter->row.data;
 
     if (!allocate(weights, 2 + is_volume, size + !is_volume))
         return false;
-    float *next = weights->data;
+    double *next = weights->data;
     for (int64_t z = 0; z < size[0]; z++)
         for (int64_t y = 0; y < size[1]; y++)
             for (int64_t x = 0; x < size[2]; x++)
@@ -328,7 +329,7 @@ static double gain_of(const conv_tensor *values)
     double gain = 0;
 
     for (int64_t first = 0; first < count; first += length) {
-        const float *filter = (const float *)values->data + first;
+        const double *filter = (const double *)values->data + first;
         const double sum = sum_of(filter, length, false);
         gain = sum == sum_of(filter, length, true) ? fmax(gain, sum) : INFINITY;
     }

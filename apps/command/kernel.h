@@ -26,7 +26,7 @@ typedef struct kernel_spec {
 /* Fills a kernel_spec. */
 value_parser parse_kernel;
 
-/* Packed f32 values: `weights` of rank 2 or 4, or else `column` and `row`. A volume's have one axis
+/* Packed f64 values: `weights` of rank 2 or 4, or else `column` and `row`. A volume's have one axis
  * more, or also `tube`. */
 typedef struct kernel {
     conv_tensor weights, tube, column, row, bias;

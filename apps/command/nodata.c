@@ -32,15 +32,23 @@ bool nodata_fit(const image *source, image *stored)
 
     stored->meta.has_nodata = source->meta.has_nodata;
     stored->meta.nodata = value;
-    if (!source->meta.has_nodata || stored->view.type == CONV_F32)
+    if (!source->meta.has_nodata || stored->view.type == CONV_F64)
         return false;
-    stored->meta.nodata = fmin(fmax(nearbyint(value), 0), stored->maxval); /* NaN gives 0. */
+    if (stored->view.type == CONV_F32) {
+        const bool overflows =
+            source->view.type == CONV_F64 && isfinite(value) && isinf((float)value);
+        stored->meta.nodata = overflows ? copysign(FLT_MAX, value) : value;
+        return overflows;
+    }
+    /* NaN gives the smallest value. */
+    stored->meta.nodata =
+        fmin(fmax(nearbyint(value), traits_of(stored->view.type)->min), stored->maxval);
     return stored->meta.nodata != value;
 }
 
 typedef struct marking {
     const conv_tensor *floats, *to;
-    float marker, below, above;
+    double marker, below, above;
 } marking;
 
 static bool mark_rows(void *argument, int64_t first, int64_t end)
@@ -54,7 +62,7 @@ static bool mark_rows(void *argument, int64_t first, int64_t end)
         const char *from = view_row(m->floats, n, c, y);
         char *to = view_row(m->to, n, c, y);
         for (int64_t x = 0; x < size[AXIS_W]; x++, to += m->to->stride[AXIS_W]) {
-            const float exact = sample_get(from + x * m->floats->stride[AXIS_W], CONV_F32);
+            const double exact = sample_get(from + x * m->floats->stride[AXIS_W], m->floats->type);
             if (isnan(exact))
                 sample_set(to, m->to->type, m->marker);
             else if (sample_get(to, m->to->type) == m->marker)
@@ -66,15 +74,18 @@ static bool mark_rows(void *argument, int64_t first, int64_t end)
 
 void nodata_mark(const conv_tensor *floats, const image *stored)
 {
-    const float marker = (float)stored->meta.nodata;
+    const double marker = image_nodata(stored);
     marking m = {floats, &stored->view, marker, marker - 1, marker + 1};
 
     if (stored->view.type == CONV_F32) {
-        m.below = marker == 0 ? -FLT_MIN : nextafterf(marker, -INFINITY);
-        m.above = marker == 0 ? FLT_MIN : nextafterf(marker, INFINITY);
-    } else if (marker == 0) {
+        m.below = marker == 0 ? -FLT_MIN : nextafterf((float)marker, -INFINITY);
+        m.above = marker == 0 ? FLT_MIN : nextafterf((float)marker, INFINITY);
+    } else if (stored->view.type == CONV_F64) {
+        m.below = marker == 0 ? -DBL_MIN : nextafter(marker, -INFINITY);
+        m.above = marker == 0 ? DBL_MIN : nextafter(marker, INFINITY);
+    } else if (marker == traits_of(stored->view.type)->min) {
         m.below = m.above;
-    } else if (marker == (float)stored->maxval) {
+    } else if (marker == stored->maxval) {
         m.above = m.below;
     }
     parallel_for(floats->size[AXIS_N] * floats->size[AXIS_C] * floats->size[AXIS_H],

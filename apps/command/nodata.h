@@ -17,9 +17,9 @@ value_parser parse_nodata;
 /* Puts a value from the command line in place of the file's. */
 void nodata_apply(const nodata_setting *setting, image *source);
 
-static inline bool nodata_is_missing(const image *source, float sample)
+static inline bool nodata_is_missing(const image *source, double sample)
 {
-    return source->meta.has_nodata && (isnan(sample) || sample == (float)source->meta.nodata);
+    return source->meta.has_nodata && (isnan(sample) || sample == image_nodata(source));
 }
 
 /* Gives `stored` the nearest nodata value that its type holds. Returns whether that differs. */

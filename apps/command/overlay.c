@@ -58,8 +58,8 @@ static void paint_frame(const canvas *on, const frame *source)
 {
     const bool is_colour = source->colours.size[AXIS_C] >= 3;
     conv_tensor from = conv_tensor_slice(source->colours, AXIS_C, 0, is_colour ? 3 : 1);
-    const value_range range = from.type == CONV_U8 ? (value_range){0, (float)source->maxval}
-                                                   : pointwise_finite_range(&from);
+    const value_range range =
+        from.type == CONV_U8 ? (value_range){0, source->maxval} : pointwise_finite_range(&from);
     const double span = (double)range.max - range.min;
 
     from.size[AXIS_C] = 3;

@@ -13,6 +13,7 @@ typedef struct pass {
     conv_tensor from, to;
     linear_map map;
     int32_t maxval;
+    bool only_measures;
     clip_stats found;
 } pass;
 
@@ -47,6 +48,28 @@ static void join_channels(conv_tensor *view)
     view->size[AXIS_C] = 1;
 }
 
+/* Calls function(type, ...) with `type` as a constant. */
+#define DISPATCH_TYPE(type, function, ...)                                                         \
+    switch (type) {                                                                                \
+    case CONV_U8:                                                                                  \
+        function(CONV_U8, __VA_ARGS__);                                                            \
+        break;                                                                                     \
+    case CONV_U16:                                                                                 \
+        function(CONV_U16, __VA_ARGS__);                                                           \
+        break;                                                                                     \
+    case CONV_I16:                                                                                 \
+        function(CONV_I16, __VA_ARGS__);                                                           \
+        break;                                                                                     \
+    case CONV_F32:                                                                                 \
+        function(CONV_F32, __VA_ARGS__);                                                           \
+        break;                                                                                     \
+    case CONV_F64:                                                                                 \
+        function(CONV_F64, __VA_ARGS__);                                                           \
+        break;                                                                                     \
+    case CONV_I64:                                                                                 \
+        break;                                                                                     \
+    }
+
 /* Callers give a constant type, which leaves the loops without a branch. */
 static inline void load_as(conv_type type, const char *from, int64_t stride_bytes, int count,
                            float *restrict block)
@@ -55,10 +78,10 @@ static inline void load_as(conv_type type, const char *from, int64_t stride_byte
 
     if (stride_bytes == size)
         for (int i = 0; i < count; i++)
-            block[i] = sample_get(from + i * size, type);
+            block[i] = (float)sample_get(from + i * size, type);
     else
         for (int i = 0; i < count; i++)
-            block[i] = sample_get(from + i * stride_bytes, type);
+            block[i] = (float)sample_get(from + i * stride_bytes, type);
 }
 
 static inline void store_as(conv_type type, char *to, int64_t stride_bytes, int count,
@@ -78,24 +101,14 @@ static void load(const conv_tensor *view, int64_t row, int64_t x, int count, flo
 {
     const char *from = sample_at(view, row, x);
 
-    if (view->type == CONV_U8)
-        load_as(CONV_U8, from, view->stride[AXIS_W], count, block);
-    else if (view->type == CONV_U16)
-        load_as(CONV_U16, from, view->stride[AXIS_W], count, block);
-    else
-        load_as(CONV_F32, from, view->stride[AXIS_W], count, block);
+    DISPATCH_TYPE(view->type, load_as, from, view->stride[AXIS_W], count, block);
 }
 
 static void store(const conv_tensor *view, int64_t row, int64_t x, int count, const float *block)
 {
     char *to = sample_at(view, row, x);
 
-    if (view->type == CONV_U8)
-        store_as(CONV_U8, to, view->stride[AXIS_W], count, block);
-    else if (view->type == CONV_U16)
-        store_as(CONV_U16, to, view->stride[AXIS_W], count, block);
-    else
-        store_as(CONV_F32, to, view->stride[AXIS_W], count, block);
+    DISPATCH_TYPE(view->type, store_as, to, view->stride[AXIS_W], count, block);
 }
 
 /* A range for each position in a block, since compilers do not vectorise one running minimum. */
@@ -124,8 +137,8 @@ void clip_stats_add(clip_stats *total, clip_stats more)
 {
     total->clipped += more.clipped;
     total->nan_count += more.nan_count;
-    total->range.min = fminf(total->range.min, more.range.min);
-    total->range.max = fmaxf(total->range.max, more.range.max);
+    total->range.min = fmin(total->range.min, more.range.min);
+    total->range.max = fmax(total->range.max, more.range.max);
 }
 
 static void merge_stats(pass *job, clip_stats counts, const block_ranges *ranges)
@@ -170,21 +183,59 @@ static bool measure_rows(void *argument, int64_t first, int64_t end)
     return true;
 }
 
-value_range pointwise_finite_range(const conv_tensor *view)
+/* Does the work of measure_rows() or of map_rows() where floats would lose precision. */
+static bool visit_rows_in_f64(void *argument, int64_t first, int64_t end)
 {
-    return run_pass((pass){.from = *view, .to = *view}, measure_rows).range;
+    pass *job = argument;
+    const bool rounds = !type_is_float(job->to.type);
+    const double bottom = traits_of(job->to.type)->min, top = job->maxval;
+    clip_stats found = {.range = {INFINITY, -INFINITY}};
+
+    for (int64_t row = first; row < end; row++) {
+        const char *from = sample_at(&job->from, row, 0);
+        char *to = sample_at(&job->to, row, 0);
+        for (int64_t x = 0; x < job->from.size[AXIS_W]; x++) {
+            const double sample = sample_get(from + x * job->from.stride[AXIS_W], job->from.type);
+            /* The halves cannot overflow. */
+            double value =
+                job->map.origin == 0
+                    ? sample * job->map.scale + job->map.base
+                    : (sample / 2 - job->map.origin / 2) * (2 * job->map.scale) + job->map.base;
+            if (!job->only_measures || isfinite(value)) {
+                found.range.min = value < found.range.min ? value : found.range.min;
+                found.range.max = value > found.range.max ? value : found.range.max;
+            }
+            if (rounds) {
+                found.clipped += value < bottom - 0.5 || value >= top + 0.5;
+                found.nan_count += isnan(value) != 0;
+                value = isnan(value) ? 0 : nearbyint(fmin(fmax(value, bottom), top));
+            }
+            if (!job->only_measures)
+                sample_set(to + x * job->to.stride[AXIS_W], job->to.type, value);
+        }
+    }
+    parallel_lock();
+    clip_stats_add(&job->found, found);
+    parallel_unlock();
+    return true;
 }
 
-static int compare_floats(const void *a, const void *b)
+value_range pointwise_finite_range(const conv_tensor *view)
 {
-    return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
+    const pass job = {.from = *view, .to = *view, .map.scale = 1, .only_measures = true};
+    return run_pass(job, view->type == CONV_F64 ? visit_rows_in_f64 : measure_rows).range;
+}
+
+static int compare_doubles(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
 value_range pointwise_robust_range(const conv_tensor *view)
 {
     enum { SAMPLES = 4096, ONE_OUTLIER_IN = 500 };
     const double golden_ratio = 0.6180339887498949; /* A Fibonacci lattice covers an area evenly. */
-    float samples[SAMPLES];
+    double samples[SAMPLES];
     int count = 0;
 
     for (int i = 0; i < SAMPLES; i++) {
@@ -192,7 +243,7 @@ value_range pointwise_robust_range(const conv_tensor *view)
         samples[count] = sample_get(sample_at(view, row_count(view) * i / SAMPLES, x), view->type);
         count += isfinite(samples[count]) != 0;
     }
-    qsort(samples, (size_t)count, sizeof *samples, compare_floats);
+    qsort(samples, (size_t)count, sizeof *samples, compare_doubles);
     int first = 0, last = count - 1;
     while (first < count && samples[first] == samples[0])
         first++;
@@ -204,16 +255,16 @@ value_range pointwise_robust_range(const conv_tensor *view)
     return (value_range){samples[first + outliers], samples[last - outliers]};
 }
 
-static void round_and_clip(float *block, int count, float top, clip_stats *lost)
+static void round_and_clip(float *block, int count, float bottom, float top, clip_stats *lost)
 {
     const float rounding_constant = 0x1.8p23F;
     int clipped = 0, nan_count = 0;
 
     for (int i = 0; i < count; i++) {
-        clipped += (block[i] < -0.5F) | (block[i] >= top + 0.5F);
+        clipped += (block[i] < bottom - 0.5F) | (block[i] >= top + 0.5F);
         nan_count += isnan(block[i]) != 0;
         const float shifted = block[i] + rounding_constant, job = shifted - rounding_constant;
-        const float raised = job > 0 ? job : 0;
+        const float raised = job > bottom ? job : job <= bottom ? bottom : 0;
         block[i] = raised < top ? raised : top;
     }
     lost->clipped += clipped;
@@ -225,6 +276,8 @@ static bool map_rows(void *argument, int64_t first, int64_t end)
     pass *job = argument;
     const linear_map map = job->map;
     const bool changes = map.origin != 0 || map.scale != 1 || map.base != 0;
+    const bool rounds = !type_is_float(job->to.type);
+    const float bottom = (float)traits_of(job->to.type)->min;
     clip_stats lost = {0};
     block_ranges ranges;
     float block[BLOCK];
@@ -237,8 +290,8 @@ static bool map_rows(void *argument, int64_t first, int64_t end)
             for (int i = 0; changes && i < count; i++)
                 block[i] = (float)((block[i] - map.origin) * map.scale + map.base);
             widen_ranges(&ranges, block, count);
-            if (job->to.type != CONV_F32)
-                round_and_clip(block, count, (float)job->maxval, &lost);
+            if (rounds)
+                round_and_clip(block, count, bottom, (float)job->maxval, &lost);
             store(&job->to, row, x, count, block);
         }
     }
@@ -249,7 +302,8 @@ static bool map_rows(void *argument, int64_t first, int64_t end)
 clip_stats pointwise_map(const conv_tensor *from, linear_map map, const conv_tensor *to,
                          int32_t maxval)
 {
-    return run_pass((pass){.from = *from, .to = *to, .map = map, .maxval = maxval}, map_rows);
+    return run_pass((pass){.from = *from, .to = *to, .map = map, .maxval = maxval},
+                    from->type == CONV_F64 || to->type == CONV_F64 ? visit_rows_in_f64 : map_rows);
 }
 
 static bool compute_luma(void *argument, int64_t first, int64_t end)

@@ -6,7 +6,7 @@
 
 /* An empty range has `min` above `max`. */
 typedef struct value_range {
-    float min, max;
+    double min, max;
 } value_range;
 
 /* A sample v becomes (v - origin) * scale + base. */
@@ -30,7 +30,8 @@ value_range pointwise_robust_range(const conv_tensor *view);
 
 /*
  * Applies the map from one view to another of the same size. For an integer type it rounds half to
- * even, as the library does, clips to 0..maxval and replaces NaN with 0, and counts the last two.
+ * even, as the library does, clips to the range from the type's minimum to `maxval` and replaces
+ * NaN with 0, and counts the last two.
  */
 clip_stats pointwise_map(const conv_tensor *from, linear_map map, const conv_tensor *to,
                          int32_t maxval);

@@ -68,7 +68,7 @@ static bool make_plan(conv_context *ctx, void *argument)
     const conv_tensor target = transform_view(files, files->output.target);
 
     work->desc.missing = files->missing;
-    work->desc.missing_value = (float)files->source.meta.nodata;
+    work->desc.missing_value_f64 = files->source.meta.nodata;
     return library_ok(
         conv_plan_create_pool(ctx, &work->desc, &source, &target, &files->options, &files->plan));
 }
@@ -104,7 +104,7 @@ static bool pool_globally_in_strips(pool_work *work)
     files->run_strips = reduce_strips;
     work->desc.height = 1;
     bool ok = result_allocate(&files->output, &files->source, size, 1, &files->common->reading) &&
-              image_allocate(&rows, CONV_F32, rows_size, INT64_MAX);
+              image_allocate(&rows, files->output.floats.view.type, rows_size, INT64_MAX);
     files->output.target = rows.view;
     ok = ok && plan_and_run(work);
     image_free(&rows);
@@ -165,7 +165,7 @@ static const option_spec options[] = {
     {"dilation", "D", parse_size_3d, AT(dilation), "the step between a window's taps, N or HxW"},
     {"ceil", NULL, parse_switch, AT(ceil_mode), "keep a last window that sticks out"},
     {"count-pad", NULL, parse_switch, AT(count_padding), "count padding in averages, as zeros"},
-    {"type", "T", parse_type, AT(output.type), "the output's type: u8, u16 or f32"},
+    {"type", "T", parse_type, AT(output.type), "the output's type: u8, u16, i16, f32 or f64"},
     {"plain-alpha", NULL, parse_switch, AT(output.plain_alpha), "treat alpha as one more channel"},
     {"nodata", "V", parse_nodata, AT(output.nodata), "missing samples: a number, nan or none"},
     {"out", "DIR", parse_text, AT(output.folder), "take many inputs, and write into this folder"},

@@ -30,7 +30,7 @@ static bool load_files(void *argument, int64_t first, int64_t end)
     const group *files = argument;
 
     for (int64_t i = first; i < end; i++)
-        if (!image_load(files->paths[i], &files->options, files->images[i]))
+        if (!image_load_within_f32(files->paths[i], &files->options, files->images[i]))
             image_free(files->images[i]);
     return true;
 }

@@ -10,10 +10,10 @@
 
 bool parse_type(const char *text, void *field)
 {
-    static const conv_type types[] = {CONV_U8, CONV_U16, CONV_F32};
+    static const conv_type types[] = {CONV_U8, CONV_U16, CONV_I16, CONV_F32, CONV_F64};
     int index;
 
-    if (!parse_choice(text, "u8|u16|f32", &index))
+    if (!parse_choice(text, "u8|u16|i16|f32|f64", &index))
         return false;
     *(type_setting *)field = (type_setting){true, types[index]};
     return true;
@@ -61,14 +61,14 @@ static conv_type choose_type(const result *out, conv_type own)
     if (out->settings.type.given)
         return out->settings.type.type;
     if (out->format->is_array)
-        return CONV_F32;
+        return own == CONV_F64 ? CONV_F64 : CONV_F32;
     return out->format->types & TYPE_BIT(own) ? own : CONV_U8;
 }
 
 bool result_widens_to_floats(const result *out, conv_type source_type)
 {
-    return source_type != CONV_F32 &&
-           (out->settings.stretch || choose_type(out, source_type) == CONV_F32);
+    return !type_is_float(source_type) &&
+           (out->settings.stretch || type_is_float(choose_type(out, source_type)));
 }
 
 /* Where the format forces fewer bits on integers, they are scaled so that white stays white. */
@@ -138,15 +138,19 @@ bool result_allocate(result *out, const image *source, const int64_t size[4], do
     out->changes_nodata = nodata_fit(source, &out->stored);
 
     /* The library saturates without counting, so it writes integers only if nothing can clip. */
-    const bool fits = out->stored.view.type == CONV_F32 ||
-                      (source->maxval > 0 && gain * source->maxval < out->stored.maxval + 0.1);
+    const conv_type own = source->view.type, type = out->stored.view.type;
+    const bool fits = type_is_float(type) ||
+                      (source->maxval > 0 && gain * source->maxval < out->stored.maxval + 0.1 &&
+                       traits_of(own)->min >= traits_of(type)->min);
     if (fits && !out->settings.stretch && !out->needs_floats && !out->changes_nodata &&
         depth_scale(out) == 1) {
         out->target = conv_tensor_slice(out->stored.view, AXIS_C, 0, size[AXIS_C]);
         return true;
     }
     out->floats.axes = out->stored.axes;
-    const bool ok = image_allocate(&out->floats, CONV_F32, size, limits->max_pixels);
+    const bool ok =
+        image_allocate(&out->floats, own == CONV_F64 || type == CONV_F64 ? CONV_F64 : CONV_F32,
+                       size, limits->max_pixels);
     out->target = out->floats.view;
     return ok;
 }
@@ -155,7 +159,7 @@ bool result_allocate(result *out, const image *source, const int64_t size[4], do
  * Whether a channel has a valid sample other than `value`. If that is NaN, the first sample sets
  * it.
  */
-static bool channel_varies(const image *from, int64_t c, float *value)
+static bool channel_varies(const image *from, int64_t c, double *value)
 {
     const conv_tensor *view = &from->view;
 
@@ -163,7 +167,7 @@ static bool channel_varies(const image *from, int64_t c, float *value)
         for (int64_t y = 0; y < view->size[AXIS_H]; y++) {
             const char *row = view_row(view, n, c, y);
             for (int64_t x = 0; x < view->size[AXIS_W]; x++) {
-                const float sample = sample_get(row + x * view->stride[AXIS_W], view->type);
+                const double sample = sample_get(row + x * view->stride[AXIS_W], view->type);
                 if (sample == *value || nodata_is_missing(from, sample))
                     continue;
                 if (!isnan(*value) || !isfinite(sample))
@@ -196,15 +200,15 @@ void result_measure_rows(result *out, int64_t first, int64_t count)
         const conv_tensor channel = conv_tensor_slice(rows, AXIS_C, c, 1);
         const value_range range = pointwise_finite_range(&channel);
         channel_stats *stats = &out->stats[c];
-        stats->range.min = fminf(stats->range.min, range.min);
-        stats->range.max = fmaxf(stats->range.max, range.max);
+        stats->range.min = fmin(stats->range.min, range.min);
+        stats->range.max = fmax(stats->range.max, range.max);
         stats->source_varies = stats->source_varies || !out->keeps_flat ||
                                channel_varies(out->source, c, &stats->source_value);
     }
 }
 
 /* The stretched value of a constant channel: 0, except that visible alpha becomes opaque. */
-static double stretched_flat(float value, double top, bool is_alpha)
+static double stretched_flat(double value, double top, bool is_alpha)
 {
     return is_alpha && value > 0 ? top : 0;
 }
@@ -212,14 +216,14 @@ static double stretched_flat(float value, double top, bool is_alpha)
 /* Maps a channel's finite values onto 0..top. */
 static linear_map stretch_map(const channel_stats *stats, double top, bool is_alpha)
 {
-    const float min = stats->range.min, max = stats->range.max;
+    const double min = stats->range.min, max = stats->range.max;
 
     /* An FFT leaves rounding noise on a constant channel, which must not be stretched. */
     if (!stats->source_varies && !isnan(stats->source_value))
         return (linear_map){.scale = 0, .base = stretched_flat(stats->source_value, top, is_alpha)};
     if (min < max)
-        return (linear_map){.origin = min, .scale = top / ((double)max - min)};
-    const float value = min == max ? min : 0;
+        return (linear_map){.origin = min, .scale = top / 2 / (max / 2 - min / 2)};
+    const double value = min == max ? min : 0;
     return (linear_map){.origin = value, .scale = 1, .base = stretched_flat(value, top, is_alpha)};
 }
 
@@ -289,6 +293,7 @@ static void report_losses(const result *out, const clip_stats *lost)
     const conv_tensor *view = &out->stored.view;
     const conv_type own = out->source->view.type;
     const value_range range = lost->range;
+    const int32_t bottom = traits_of(view->type)->min;
     const char *path = out->path, *format = out->format->name;
 
     if (!out->settings.type.given && !out->format->is_array && view->type != own)
@@ -299,10 +304,12 @@ static void report_losses(const result *out, const clip_stats *lost)
                                      : "rounded",
                type_name(view->type));
     if (lost->clipped > 0)
-        notify("%s: %" PRId64 " of %zu samples were clipped to 0..%" PRId32 " (they reach %g); "
+        notify("%s: %" PRId64 " of %zu samples were clipped to %" PRId32 "..%" PRId32
+               " (they reach %g); "
                "%s--type f32 in .tif or .npy keeps them",
-               path, lost->clipped, view_bytes(view) / sample_bytes(view->type), out->stored.maxval,
-               -range.min > range.max - (float)out->stored.maxval ? range.min : range.max,
+               path, lost->clipped, view_bytes(view) / sample_bytes(view->type), bottom,
+               out->stored.maxval,
+               bottom - range.min > range.max - out->stored.maxval ? range.min : range.max,
                stretch_helps(out) ? "--stretch fits them in, and " : "");
     if (out->changes_nodata)
         notify("%s: %s cannot hold the nodata value %g, so missing samples are %g", path,

@@ -42,16 +42,16 @@ typedef struct result_settings {
 
 /* What --stretch has seen of one channel. */
 typedef struct channel_stats {
-    value_range range;  /* Of the finite outputs. */
-    float source_value; /* The source's first valid sample, or NaN before there is one. */
-    bool source_varies; /* The source has another valid value too. */
+    value_range range;   /* Of the finite outputs. */
+    double source_value; /* The source's first valid sample, or NaN before there is one. */
+    bool source_varies;  /* The source has another valid value too. */
 } channel_stats;
 
 typedef struct result {
     conv_tensor target;    /* The view that the plan writes. */
     bool keeps_flat;       /* Set if a constant channel stays constant, up to rounding. */
     bool keeps_brightness; /* Set if the kernel sums to 1. */
-    bool needs_floats;     /* Set to get a target of f32, with NaN for missing samples. */
+    bool needs_floats;     /* Set to get a target of floats, with NaN for missing samples. */
     image_change change;   /* Set this before result_allocate(). */
     stack_axes stack;      /* With --volume: those of the part of the source that is in memory. */
 
@@ -60,7 +60,8 @@ typedef struct result {
     result_settings settings;
     const image *source;
     image stored; /* As the file will hold it. */
-    image floats; /* An f32 intermediate, for values that are stretched or may clip. */
+    image floats; /* An intermediate of f32, or of f64 if either image is, for values that are
+                     stretched or may clip. */
     image alpha;  /* What is copied into the alpha channel, if anything. */
     bool copies_alpha, drops_alpha, shows_channel_as_alpha, changes_nodata;
     channel_stats *stats;   /* One for each channel of the target, with --stretch. */
@@ -77,7 +78,7 @@ exit_status result_open(const char *path, const result_settings *settings, resul
  */
 conv_tensor result_channels_to_process(result *out, const image *source);
 
-/* Whether the options make an f32 target for a source of integers. */
+/* Whether the options make a target of floats for a source of integers. */
 bool result_widens_to_floats(const result *out, conv_type source_type);
 
 /*

@@ -84,7 +84,9 @@ static bool choose_height(const conv_tensor *view, row_windows windows, const re
     const double usual = out->format->append_rows ? COMPRESSED_STRIP_SAMPLES : STRIP_SAMPLES;
     /* With a target of f32, the buffers for u16 take 12 bytes a sample instead of 8. */
     const double max_samples =
-        MAX_STRIP_SAMPLES * (result_widens_to_floats(out, view->type) ? 8.0 / 12 : 1);
+        MAX_STRIP_SAMPLES * (view->type == CONV_F64                     ? 0.5
+                             : result_widens_to_floats(out, view->type) ? 8.0 / 12
+                                                                        : 1);
     /* A strip holds a window, and all the rows that a reflected border repeats. */
     const double min_rows = fmax(fmax(lead + extent, MIN_HALOS * halo),
                                  fmax((double)w->pad_top, (double)w->pad_bottom) + 1);

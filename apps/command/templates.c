@@ -15,7 +15,7 @@ static bool load_single_image(const char *path, const char *role, const read_opt
     read_options whole = *options;
 
     whole.page_number = 0; /* --page is for the images. */
-    if (!image_load(path, &whole, out) || !protect_path(path, role))
+    if (!image_load_within_f32(path, &whole, out) || !protect_path(path, role))
         return false;
     notify_of_warning(path, out);
     return out->view.size[AXIS_N] == 1 ||

@@ -152,9 +152,10 @@ static void read_header(fitsfile *file, size_t size, const fits_unit *unit, imag
 static bool read_reals(fitsfile *file, const fits_unit *unit, LONGLONG first, image *out)
 {
     enum { CHUNK = 4096 };
-    const size_t count = view_bytes(&out->view) / sizeof(float);
+    const conv_type type = out->view.type;
+    const size_t count = view_bytes(&out->view) / sample_bytes(type);
     double values[CHUNK], blank = NAN;
-    float *to = out->view.data;
+    char *to = out->view.data;
     int status = 0, has_blanks;
     const bool finds_blanks = unit->bitpix > 0 || cfitsio.fits_is_compressed_image(file, &status);
     bool has_warned = false;
@@ -165,7 +166,8 @@ static bool read_reals(fitsfile *file, const fits_unit *unit, LONGLONG first, im
                               finds_blanks ? &blank : NULL, values, &has_blanks, &status);
         for (size_t i = 0; !status && i < length; i++) {
             const double value = values[i];
-            const float rounded = to[done + i] = (float)value;
+            const double rounded = type == CONV_F64 ? value : (float)value;
+            sample_set(to + (done + i) * sample_bytes(type), type, rounded);
             const bool is_integer = unit->bitpix > 0 && rounded != value && value == floor(value);
             out->meta.has_nodata |= isnan(value) != 0;
             if (!has_warned && (is_integer || (isinf(rounded) && !isinf(value)))) {
@@ -180,6 +182,7 @@ static bool read_reals(fitsfile *file, const fits_unit *unit, LONGLONG first, im
 
 static bool read_integers(fitsfile *file, LONGLONG first, image *out)
 {
+    static const int DATATYPES[] = {[CONV_U8] = TBYTE, [CONV_U16] = TUSHORT, [CONV_I16] = TSHORT};
     const conv_type type = out->view.type;
     const size_t count = view_bytes(&out->view) / sample_bytes(type);
     double blank = 0, zero = 0;
@@ -188,9 +191,21 @@ static bool read_integers(fitsfile *file, LONGLONG first, image *out)
     out->meta.has_nodata = !cfitsio.fits_read_key(file, TDOUBLE, "BLANK", &blank, NULL, &(int){0});
     cfitsio.fits_read_key(file, TDOUBLE, "BZERO", &zero, NULL, &(int){0});
     out->meta.nodata = blank + zero;
-    cfitsio.fits_read_img(file, type == CONV_U8 ? TBYTE : TUSHORT, first, (LONGLONG)count, NULL,
-                          out->view.data, &has_blanks, &status);
+    cfitsio.fits_read_img(file, DATATYPES[type], first, (LONGLONG)count, NULL, out->view.data,
+                          &has_blanks, &status);
     return cfitsio_check(status);
+}
+
+/* `scaled` is the BITPIX that holds the values once BSCALE and BZERO are applied to `stored`. */
+static conv_type type_of(int scaled, int stored)
+{
+    static const conv_type KEPT[] = {CONV_U8, CONV_U16, CONV_I16, CONV_F64};
+
+    for (size_t i = 0; i < sizeof KEPT / sizeof *KEPT; i++)
+        if (scaled == traits_of(KEPT[i])->bitpix &&
+            stored == (scaled == USHORT_IMG ? SHORT_IMG : scaled))
+            return KEPT[i];
+    return CONV_F32;
 }
 
 static bool read_image(fitsfile *file, size_t size, const read_options *options, image *out)
@@ -201,9 +216,7 @@ static bool read_image(fitsfile *file, size_t size, const read_options *options,
     if (!find_image(file, size, options, &unit))
         return false;
     cfitsio.fits_get_img_equivtype(file, &bitpix, &status);
-    const conv_type type = bitpix == BYTE_IMG                                 ? CONV_U8
-                           : bitpix == USHORT_IMG && unit.bitpix == SHORT_IMG ? CONV_U16
-                                                                              : CONV_F32;
+    const conv_type type = type_of(bitpix, unit.bitpix);
     const int64_t planes = options->page_number ? 1 : unit.planes;
     const bool is_colour = options->layout == AXES_CHW;
     const int64_t shape[4] = {is_colour ? 1 : planes, is_colour ? planes : 1, unit.sizes[1],
@@ -215,8 +228,8 @@ static bool read_image(fitsfile *file, size_t size, const read_options *options,
     LONGLONG before;
     if (__builtin_mul_overflow(unit.first_plane, shape[AXIS_H] * shape[AXIS_W], &before))
         return cfitsio_check(BAD_NAXES);
-    if (!(type == CONV_F32 ? read_reals(file, &unit, before + 1, out)
-                           : read_integers(file, before + 1, out)))
+    if (!(type_is_float(type) ? read_reals(file, &unit, before + 1, out)
+                              : read_integers(file, before + 1, out)))
         return false;
     read_header(file, size, &unit, out);
     for (int number = unit.number + 1;

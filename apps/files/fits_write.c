@@ -40,12 +40,12 @@ static void write_header(fitsfile *file, const image *source, int *status)
     const metadata *meta = &source->meta;
     const blob header = meta->parts[PART_FITS];
     const conv_type type = source->view.type;
-    const int bitpix = type == CONV_U8 ? BYTE_IMG : type == CONV_U16 ? USHORT_IMG : FLOAT_IMG;
+    const type_traits *traits = traits_of(type);
     LONGLONG sizes[FITS_MAX_AXES];
 
-    cfitsio.fits_create_imgll(file, bitpix, choose_axes(source, sizes), sizes, status);
-    if (type != CONV_F32 && meta->has_nodata && meta->nodata == floor(meta->nodata) &&
-        meta->nodata >= 0 && meta->nodata <= type_maxval(type)) {
+    cfitsio.fits_create_imgll(file, traits->bitpix, choose_axes(source, sizes), sizes, status);
+    if (!type_is_float(type) && meta->has_nodata && meta->nodata == floor(meta->nodata) &&
+        meta->nodata >= traits->min && meta->nodata <= traits->max) {
         int blank = (int)meta->nodata + (type == CONV_U16 ? INT16_MIN : 0);
         cfitsio.fits_write_key(file, TINT, "BLANK", &blank, NULL, status);
     }
@@ -58,21 +58,21 @@ static void write_header(fitsfile *file, const image *source, int *status)
 }
 
 /* In floats, FITS marks a missing sample with NaN. */
-static void write_samples(fitsfile *file, const image *source, float *row, int *status)
+static void write_samples(fitsfile *file, const image *source, double *row, int *status)
 {
     const conv_tensor *view = &source->view;
     const int64_t channels = view->size[AXIS_C], height = view->size[AXIS_H];
     const int64_t width = view->size[AXIS_W], rows = view->size[AXIS_N] * channels * height;
-    const bool marks_nodata = view->type == CONV_F32 && source->meta.has_nodata;
-    const float nodata = (float)source->meta.nodata;
+    const bool marks_nodata = type_is_float(view->type) && source->meta.has_nodata;
+    const double nodata = image_nodata(source);
 
     for (int64_t i = 0; i < rows && !*status; i++) {
         const char *from = view_row(view, i / height / channels, i / height % channels, i % height);
         for (int64_t x = 0; x < width; x++) {
-            const float value = sample_get(from + x * view->stride[AXIS_W], view->type);
+            const double value = sample_get(from + x * view->stride[AXIS_W], view->type);
             row[x] = marks_nodata && value == nodata ? NAN : value;
         }
-        cfitsio.fits_write_img(file, TFLOAT, i * width + 1, width, row, status);
+        cfitsio.fits_write_img(file, TDOUBLE, i * width + 1, width, row, status);
     }
 }
 
@@ -87,7 +87,7 @@ bool encode_fits(const image *source, FILE *file)
 
     if (!cfitsio_lock())
         return false;
-    float *row = calloc((size_t)source->view.size[AXIS_W], sizeof *row);
+    double *row = calloc((size_t)source->view.size[AXIS_W], sizeof *row);
     if (!row)
         status = MEMORY_ALLOCATION;
     else if (cfitsio.fits_create_memfile(&fits, &bytes, &capacity, GROWTH_BYTES, realloc,

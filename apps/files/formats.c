@@ -3,13 +3,14 @@
 
 #include "files/failure.h"
 #include "files/output.h"
+#include "files/samples.h"
 
 #include <inttypes.h>
 #include <string.h>
 #include <strings.h>
 
-#define INTEGER_TYPES (TYPE_BIT(CONV_U8) | TYPE_BIT(CONV_U16))
-#define ALL_TYPES (INTEGER_TYPES | TYPE_BIT(CONV_F32))
+#define UNSIGNED_TYPES (TYPE_BIT(CONV_U8) | TYPE_BIT(CONV_U16))
+#define ALL_TYPES (UNSIGNED_TYPES | TYPE_BIT(CONV_I16) | TYPE_BIT(CONV_F32) | TYPE_BIT(CONV_F64))
 #define PHOTO_PARTS                                                                                \
     (PART_BIT(PART_ICC) | PART_BIT(PART_EXIF) | PART_BIT(PART_XMP) | PART_BIT(PART_RESOLUTION) |   \
      TEXT_PARTS)
@@ -30,7 +31,7 @@ static const image_format formats[] = {
 #endif
         .signatures = {"\x89PNG"},
         .extensions = {".png"},
-        .types = INTEGER_TYPES,
+        .types = UNSIGNED_TYPES,
         .max_channels = 4,
         .max_side = PNG_MAX_SIDE,
         .parts = PHOTO_PARTS | PART_BIT(PART_COMMENT) | PART_RANGE(PART_PNG_COLOUR, PART_PNG_TEXT),
@@ -126,7 +127,7 @@ static const image_format formats[] = {
         .encode = encode_pnm,
         .signatures = {"P1", "P2", "P3", "P4", "P5", "P6", "P7", "Pf\n", "PF\n", "Pf ", "PF "},
         .extensions = {".pgm", ".ppm", ".pnm"},
-        .types = INTEGER_TYPES,
+        .types = UNSIGNED_TYPES,
         .max_channels = 3,
         .max_side = UINT32_MAX,
         .needs_colours = true,
@@ -296,6 +297,11 @@ bool image_load(const char *path, const read_options *options, image *out)
         input_free(&file);
     out->file = file;
     return ok || FAIL_IN(path);
+}
+
+bool image_load_within_f32(const char *path, const read_options *options, image *out)
+{
+    return image_load(path, options, out) && (samples_narrow_f64(out) || FAIL_IN(path));
 }
 
 typedef struct encoding {

@@ -60,6 +60,8 @@ bool format_check_size(const image_format *format, const int64_t size[4]);
 /* Call image_free() even after a failure. A decoded image may point into `data`. */
 bool image_decode(const uint8_t *data, size_t size, const read_options *options, image *out);
 bool image_load(const char *path, const read_options *options, image *out);
+/* For matching and networks, which take no f64: it becomes f32. */
+bool image_load_within_f32(const char *path, const read_options *options, image *out);
 
 /* Takes what image_allocate() made, of a type and a size that the format holds. */
 bool image_save(const char *path, const image_format *format, const image *img);

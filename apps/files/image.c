@@ -10,14 +10,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-const char *type_name(conv_type type)
+const type_traits *traits_of(conv_type type)
 {
-    return type == CONV_U8 ? "u8" : type == CONV_U16 ? "u16" : "f32";
-}
-
-int32_t type_maxval(conv_type type)
-{
-    return type == CONV_U8 ? UINT8_MAX : type == CONV_U16 ? UINT16_MAX : 0;
+    /* clang-format off */
+    static const type_traits TRAITS[] = {
+        [CONV_U8]  = {"u8",  'u', 0,         UINT8_MAX,  8,   "uint8"},
+        [CONV_U16] = {"u16", 'u', 0,         UINT16_MAX, 20,  "uint16"},
+        [CONV_I16] = {"i16", 'i', INT16_MIN, INT16_MAX,  16,  "int16"},
+        [CONV_I64] = {"i64", 'i', 0,         0,          64,  NULL},
+        [CONV_F32] = {"f32", 'f', 0,         0,          -32, "float"},
+        [CONV_F64] = {"f64", 'f', 0,         0,          -64, "double"}};
+    /* clang-format on */
+    return &TRAITS[type];
 }
 
 #define SIZE_FORMAT "%" PRId64 " x %" PRId64 " x %" PRId64 " x %" PRId64 " (N x C x H x W)"
@@ -33,7 +37,7 @@ bool image_check_size(const int64_t size[4], int64_t max_pixels)
         return FAIL("a size of " SIZE_FORMAT " is past the limit of %" PRId64
                     " pixels; --max-pixels raises it",
                     n, c, h, w, max_pixels);
-    if (w > PTRDIFF_MAX / conv_type_size(CONV_F32) / n / c / h)
+    if (w > PTRDIFF_MAX / conv_type_size(CONV_F64) / n / c / h)
         return FAIL("a size of " SIZE_FORMAT " is more than this machine can address", n, c, h, w);
     return true;
 }

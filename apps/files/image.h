@@ -34,11 +34,31 @@ typedef struct image {
     part_storage *part_list; /* The parts that this image owns. */
 } image;
 
-/* "u8", "u16" or "f32". */
-const char *type_name(conv_type type);
+/* What the files and the command need to know of a type. */
+typedef struct type_traits {
+    const char *name;
+    char kind;        /* 'u' unsigned, 'i' signed or 'f' floating-point, as NumPy has it. */
+    int32_t min, max; /* Of an image of integers; otherwise 0. */
+    int bitpix;       /* cfitsio's code. */
+    const char *ome_name;
+} type_traits;
 
-/* The maximum value of an integer type; 0 for floats. */
-int32_t type_maxval(conv_type type);
+const type_traits *traits_of(conv_type type);
+
+static inline const char *type_name(conv_type type)
+{
+    return traits_of(type)->name;
+}
+
+static inline int32_t type_maxval(conv_type type)
+{
+    return traits_of(type)->max;
+}
+
+static inline bool type_is_float(conv_type type)
+{
+    return traits_of(type)->kind == 'f';
+}
 
 /* Refuses an empty image, or one past the limit. A pixel counts once for every four channels. */
 bool image_check_size(const int64_t size[4], int64_t max_pixels);
@@ -66,6 +86,12 @@ static inline int64_t image_alpha_channel(const image *source)
     return source->meta.inner_alpha ? source->meta.inner_alpha : -1;
 }
 
+/* The nodata value as the image's samples would hold it. */
+static inline double image_nodata(const image *source)
+{
+    return source->view.type == CONV_F64 ? source->meta.nodata : (float)source->meta.nodata;
+}
+
 /* Accepts a zeroed image, and leaves one. */
 void image_free(image *img);
 
@@ -90,7 +116,7 @@ static inline size_t view_bytes(const conv_tensor *view)
     return (size_t)bytes;
 }
 
-static inline float sample_get(const void *sample, conv_type type)
+static inline double sample_get(const void *sample, conv_type type)
 {
     switch (type) {
     case CONV_F32:
@@ -100,19 +126,21 @@ static inline float sample_get(const void *sample, conv_type type)
     case CONV_U16:
         return *(const uint16_t *)sample;
     case CONV_I16:
-    case CONV_I64: /* No image has these types. */
+        return *(const int16_t *)sample;
     case CONV_F64:
+        return *(const double *)sample;
+    case CONV_I64: /* No image has this type. */
         break;
     }
     return 0;
 }
 
 /* The value must fit the type. */
-static inline void sample_set(void *sample, conv_type type, float value)
+static inline void sample_set(void *sample, conv_type type, double value)
 {
     switch (type) {
     case CONV_F32:
-        *(float *)sample = value;
+        *(float *)sample = (float)value;
         break;
     case CONV_U8:
         *(uint8_t *)sample = (uint8_t)value;
@@ -121,8 +149,12 @@ static inline void sample_set(void *sample, conv_type type, float value)
         *(uint16_t *)sample = (uint16_t)value;
         break;
     case CONV_I16:
-    case CONV_I64:
+        *(int16_t *)sample = (int16_t)value;
+        break;
     case CONV_F64:
+        *(double *)sample = value;
+        break;
+    case CONV_I64:
         break;
     }
 }

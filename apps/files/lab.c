@@ -40,7 +40,7 @@ void samples_lab_to_rgb(image *out, bool is_icc_encoding)
         for (size_t c = 0; c < 3; c++) {
             const double encoded =
                 srgb_encode(to_rgb[c][0] * x + to_rgb[c][1] * y + to_rgb[c][2] * z);
-            sample_set(pixel + c * size, type, (float)round(encoded * out->maxval));
+            sample_set(pixel + c * size, type, round(encoded * out->maxval));
         }
     }
 }

@@ -269,7 +269,7 @@ bool rows_open_npy(row_reader *in, const read_options *options)
 static bool read_array_header(const uint8_t *data, size_t size, int64_t max_elements,
                               npy_header *header, image *out)
 {
-    const int64_t addressable = PTRDIFF_MAX / conv_type_size(CONV_F32);
+    const int64_t addressable = PTRDIFF_MAX / conv_type_size(CONV_F64);
     const int64_t limit = max_elements < addressable ? max_elements : addressable;
     int64_t count = 1;
 
@@ -319,23 +319,23 @@ bool decode_npy_tensor(const uint8_t *data, size_t size, int64_t max_elements, i
     if (!read_array_header(data, size, max_elements, &header, out))
         return false;
     const bool holds_indices = header.format.kind == 'i' && header.format.bits >= 32;
-    const bool ok = (holds_indices ? attach_indices : attach_samples)(&header, data, out);
+    const bool ok = (holds_indices ? attach_indices : attach_samples)(&header, data, out) &&
+                    samples_narrow_f64(out);
     out->view.rank -= header.is_scalar;
     return ok;
 }
 
 bool encode_npy_tensor(const conv_tensor *view, FILE *file)
 {
-    static const char *const dtypes[] = {
-        [CONV_F32] = "f4", [CONV_U8] = "u1", [CONV_U16] = "u2", [CONV_I64] = "i8"};
+    const char dtype[] = {traits_of(view->type)->kind, (char)('0' + sample_bytes(view->type)),
+                          '\0'};
     const char *order = view->type == CONV_U8 ? "|" : machine_is_little_endian() ? "<" : ">";
     char header[4 * HEADER_ALIGNMENT] = "\x93NUMPY\x01";
     const int start = MAGIC_BYTES + 4;
     int used = start;
 
-    used +=
-        snprintf(header + used, sizeof header - used,
-                 "{'descr': '%s%s', 'fortran_order': False, 'shape': (", order, dtypes[view->type]);
+    used += snprintf(header + used, sizeof header - used,
+                     "{'descr': '%s%s', 'fortran_order': False, 'shape': (", order, dtype);
     for (int i = 0; i < view->rank; i++)
         used += snprintf(header + used, sizeof header - used, "%s%" PRId64, i ? ", " : "",
                          view->size[i]);

@@ -19,7 +19,7 @@ enum { MAX_NUMBER_CHARS = 128 };
 
 /* The matrix that has been parsed so far. */
 typedef struct grid {
-    float *values;
+    double *values;
     size_t count, capacity;
     size_t height, width, first_line;
     size_t ambiguous_title; /* The line of a title with as many cells as a row, or 0. */
@@ -76,12 +76,12 @@ static bool add_number(grid *rows, size_t line, const char *chars, size_t length
         return FAIL("line %zu: '%.*s' is not a finite f32 number", line, shown, chars);
     if (rows->count == rows->capacity) {
         rows->capacity = 2 * rows->capacity + 64;
-        float *grown = realloc(rows->values, rows->capacity * sizeof *grown);
+        double *grown = realloc(rows->values, rows->capacity * sizeof *grown);
         if (!grown)
             return FAIL("no memory for %zu numbers", rows->capacity);
         rows->values = grown;
     }
-    rows->values[rows->count++] = (float)value;
+    rows->values[rows->count++] = value;
     return true;
 }
 
@@ -216,10 +216,10 @@ static bool check_two_columns(const table_row *first, const table_row *end)
 static bool check_column_numbers(const table_row *first, const grid *rows)
 {
     if (first->separator == ' ' || rows->width < 3 || rows->height != rows->width + 1 ||
-        rows->values[rows->width] == (float)rows->width)
+        rows->values[rows->width] == (double)rows->width)
         return true;
     for (size_t i = 0; i < first->cell_count; i++)
-        if (!is_digits(first->cells[i]) || rows->values[i] != (float)i)
+        if (!is_digits(first->cells[i]) || rows->values[i] != (double)i)
             return true;
     return FAIL("line %zu may number the columns; delete it, or write its 0 as 0.0 to keep it",
                 first->line);
@@ -433,7 +433,8 @@ bool numbers_parse(const void *data, size_t size, image *out)
         ok = table_split(cells.content, &cells) && read_table(&cells, &rows);
     table_free(&cells);
     *out = (image){.storage = rows.values};
-    out->view = conv_tensor_matrix(rows.values, (int64_t)rows.height, (int64_t)rows.width);
+    out->view = conv_tensor_dense(rows.values, CONV_F64, 2,
+                                  (const int64_t[]){(int64_t)rows.height, (int64_t)rows.width});
     if (rows.ambiguous_title)
         snprintf(out->warning, sizeof out->warning, "line %zu was taken for a title",
                  rows.ambiguous_title);

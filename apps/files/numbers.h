@@ -7,7 +7,7 @@
 
 #include "files/image.h"
 
-/* Gives a packed f32 view of rank 2. Call image_free() even after a failure. */
+/* Gives a packed f64 view of rank 2. Call image_free() even after a failure. */
 bool numbers_parse(const void *data, size_t size, image *out);
 
 #endif

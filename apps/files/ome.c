@@ -118,10 +118,8 @@ static bool edit_pixels_attribute(xml_item *item, const ome_edit *edit)
         snprintf(text, capacity, "%.15g", stride * strtod(item->value.start, NULL));
     else if (xml_equals(name, "SizeX") || xml_equals(name, "SizeY"))
         snprintf(text, capacity, "%" PRId64, view->size[name.end[-1] == 'X' ? AXIS_W : AXIS_H]);
-    else if (xml_equals(name, "Type") && view->type == CONV_F32)
-        snprintf(text, capacity, "float");
     else if (xml_equals(name, "Type"))
-        snprintf(text, capacity, "uint%zu", 8 * sample_bytes(view->type));
+        snprintf(text, capacity, "%s", traits_of(view->type)->ome_name);
     else if (xml_equals(name, "BigEndian"))
         snprintf(text, capacity, "%s", machine_is_little_endian() ? "false" : "true");
     else if (xml_equals(name, "Interleaved") && view->size[AXIS_C] > 1)

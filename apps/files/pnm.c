@@ -188,7 +188,7 @@ static bool read_plain(pnm_reader *in, image *out)
     for (size_t at = 0; at < total; at += sample_size) {
         if (!read_number(in, "a sample", in->bitmap, &value) || !check_sample(in, value))
             return false;
-        sample_set((char *)out->storage + at, out->view.type, (float)value);
+        sample_set((char *)out->storage + at, out->view.type, (double)value);
     }
     /* Scripts leave out the last line break too often for this to be an error. */
     if (in->at == in->end && value > 0 && 10 * value <= in->maxval &&

@@ -1,8 +1,12 @@
-/* Converts stored samples to u8, u16 or f32, and converts colours and alpha in place. */
+/* Converts stored samples to the library's types, and converts colours and alpha in place. */
 #include "files/samples.h"
+
+#include "files/failure.h"
+#include "files/huge_pages.h"
 
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define UNFIT "some samples do not fit f32"
@@ -40,6 +44,10 @@ bool sample_format_is_known(sample_format format)
 
 conv_type sample_format_type(sample_format format)
 {
+    if (format.kind == 'f' && format.bits == 64)
+        return CONV_F64;
+    if (format.kind == 'i' && format.bits == 16)
+        return CONV_I16;
     if (format.kind != 'u' || format.bits > 16)
         return CONV_F32;
     return format.bits > 8 ? CONV_U16 : CONV_U8;
@@ -50,7 +58,7 @@ bool sample_format_is_native(sample_format format)
     const conv_type type = sample_format_type(format);
 
     return !format.swapped && (size_t)format.bits == 8 * sample_bytes(type) &&
-           (type != CONV_F32 || format.kind == 'f');
+           format.kind == traits_of(type)->kind;
 }
 
 unsigned samples_unpack(const uint8_t *row, size_t index, int bits)
@@ -119,15 +127,15 @@ void samples_warn_of_rounding(image *out, double value)
     image_warn(out, UNFIT ": %.17g became %.9g", value, (float)value);
 }
 
-/* For formats that f32 holds exactly. Callers give a constant kind and depth, to specialise it. */
+/* For formats that their type holds exactly. Callers give a constant kind and depth, to specialise
+ * it. */
 static inline void convert_exactly(const uint8_t *restrict from, sample_format format, size_t count,
                                    char *restrict to, size_t stride_bytes)
 {
     const conv_type type = sample_format_type(format);
 
     for (size_t i = 0; i < count; i++)
-        sample_set(to + i * stride_bytes, type,
-                   (float)value_of(load_bits(from, i, format), format));
+        sample_set(to + i * stride_bytes, type, value_of(load_bits(from, i, format), format));
 }
 
 /* Returns false unless the format is one that large files commonly have. */
@@ -142,6 +150,8 @@ static bool convert_common_format(const uint8_t *from, sample_format format, siz
         convert_exactly(from, (sample_format){'u', 16, format.swapped}, count, to, stride_bytes);
     else if (format.kind == 'i' && format.bits == 16)
         convert_exactly(from, (sample_format){'i', 16, format.swapped}, count, to, stride_bytes);
+    else if (format.kind == 'f' && format.bits == 64)
+        convert_exactly(from, (sample_format){'f', 64, format.swapped}, count, to, stride_bytes);
     else
         return false;
     return true;
@@ -162,12 +172,38 @@ void samples_convert(const uint8_t *from, sample_format format, size_t count, vo
     for (size_t i = 0; i < count; i++) {
         const double value = value_of(load_bits(from, i, format), format);
         const float rounded = (float)value;
-        if (rounded != value && (format.kind != 'f' || isinf(rounded)) && !has_warned) {
+        if (rounded != value && format.kind != 'f' && !has_warned) {
             samples_warn_of_rounding(img, value);
             has_warned = true;
         }
         sample_set((char *)to + i * stride_bytes, type, rounded);
     }
+}
+
+bool samples_narrow_f64(image *img)
+{
+    if (img->view.type != CONV_F64)
+        return true;
+    const size_t count = view_bytes(&img->view) / sizeof(double);
+    const double *from = img->view.data;
+    float *to = malloc_in_huge_pages((count + 1) * sizeof *to);
+    bool has_warned = false;
+
+    if (!to)
+        return FAIL("no memory for %zu samples of f32", count);
+    for (size_t i = 0; i < count; i++) {
+        to[i] = (float)from[i];
+        if (isinf(to[i]) && !isinf(from[i]) && !has_warned) {
+            samples_warn_of_rounding(img, from[i]);
+            has_warned = true;
+        }
+    }
+    free(img->storage);
+    img->storage = img->view.data = to;
+    img->view.type = CONV_F32;
+    for (int axis = 0; axis < img->view.rank; axis++)
+        img->view.stride[axis] /= 2;
+    return true;
 }
 
 void samples_widen_to_8_bits(image *img)
@@ -197,7 +233,7 @@ void samples_invert(image *img)
     for (size_t start = 0; start < total; start += pixel) {
         for (size_t at = start; at < start + colours; at += size) {
             void *sample = (char *)img->view.data + at;
-            sample_set(sample, type, (float)img->maxval - sample_get(sample, type));
+            sample_set(sample, type, img->maxval - sample_get(sample, type));
         }
     }
 }
@@ -215,7 +251,7 @@ void samples_unpremultiply(image *out)
         for (size_t at = 0; alpha > 0 && at < alpha_at; at += size) {
             const uint32_t result =
                 ((uint32_t)sample_get(pixel + at, type) * white + alpha / 2) / alpha;
-            sample_set(pixel + at, type, (float)(result < white ? result : white));
+            sample_set(pixel + at, type, result < white ? result : white);
         }
     }
 }
@@ -233,7 +269,7 @@ void samples_cmyk_to_rgb(image *img)
         for (size_t at = 0; at < 3 * size; at += size) {
             const uint32_t own = white - (uint32_t)sample_get(from + at, cmyk.type);
             const uint32_t result = (own * light + white / 2) / white;
-            sample_set(to + at, cmyk.type, (float)result);
+            sample_set(to + at, cmyk.type, result);
         }
         memmove(to + 3 * size, from + 4 * size, pixel - 4 * size);
     }

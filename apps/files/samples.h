@@ -1,4 +1,4 @@
-/* Samples as files store them, and their conversion to the library's three types. */
+/* Samples as files store them, and their conversion to the library's types. */
 #ifndef CONV_APPS_SAMPLES_H
 #define CONV_APPS_SAMPLES_H
 
@@ -21,7 +21,7 @@ void swap_bytes(uint8_t *data, size_t size, size_t width);
 /* Whether samples_convert() takes the format. */
 bool sample_format_is_known(sample_format format);
 
-/* Unsigned samples of up to 16 bits stay integers; all others become f32. */
+/* Unsigned samples of up to 16 bits stay integers. i16 and f64 stay, and all others become f32. */
 conv_type sample_format_type(sample_format format);
 
 /* Whether samples are stored exactly as their conv_type holds them. */
@@ -32,13 +32,16 @@ unsigned samples_unpack(const uint8_t *row, size_t index, int bits);
 
 /*
  * Converts `count` samples, keeping their values, and stores them `stride_bytes` apart. Sets the
- * image's warning if an integer had to be rounded, or a value was too large for f32.
+ * image's warning if an integer had to be rounded.
  */
 void samples_convert(const uint8_t *from, sample_format format, size_t count, void *to,
                      size_t stride_bytes, image *img);
 
 /* Adds the warning for a value that f32 cannot hold. */
 void samples_warn_of_rounding(image *out, double value);
+
+/* Rounds a packed view of f64, of any rank, to f32. Leaves other types alone. */
+bool samples_narrow_f64(image *img);
 
 /* Scales a packed image whose maxval is that of 1 to 7 bits to 0..255. Leaves others alone. */
 void samples_widen_to_8_bits(image *img);

@@ -39,10 +39,12 @@ static unsigned integer_at(const uint8_t *row, size_t index, int bits)
     return bits == 16 ? ((const uint16_t *)row)[index] : samples_unpack(row, index, bits);
 }
 
-/* Signed and wide integers become f32, which may round them, so they are inverted before that. */
+/* Wide integers become f32, which may round them, so all but narrow unsigned ones are inverted
+ * first. */
 static bool is_inverted_as_stored(const tiff_page *page)
 {
-    return page->colours == COLOURS_INVERTED && sample_format_type(page->format) == CONV_F32;
+    return page->colours == COLOURS_INVERTED &&
+           traits_of(sample_format_type(page->format))->kind != 'u';
 }
 
 /* The value that a white-is-zero sample becomes: its bitwise complement. */
@@ -117,14 +119,22 @@ static uint32_t block_index(const row_request *request, int64_t plane, int64_t r
                       column / page->block_width);
 }
 
+/* The largest stored sample of a page that becomes integers; 0 for one that becomes floats. */
+static int32_t stored_maxval(const tiff_page *page)
+{
+    const type_traits *traits = traits_of(sample_format_type(page->format));
+    return traits->kind == 'u' ? (1 << page->format.bits) - 1 : traits->max;
+}
+
 /* A sparse block holds the nodata value, or 0 without one, as GDAL reads it. */
 static void fill_sparse_row(const row_request *request, int64_t plane, size_t width, uint8_t *to)
 {
     const tiff_page *page = &request->page;
     const conv_tensor *view = &request->rows;
     const double stored = request->decoder->fill;
-    const double fill =
-        view->type == CONV_F32 ? stored : fmin(fmax(stored, 0), ldexp(1, page->format.bits) - 1);
+    const double fill = type_is_float(view->type)
+                            ? stored
+                            : fmin(fmax(stored, traits_of(view->type)->min), stored_maxval(page));
     const int64_t channels = page->planar && !request->palette.divisor ? 1 : view->size[AXIS_C];
 
     for (int64_t c = 0; c < channels; c++) {
@@ -137,8 +147,7 @@ static void fill_sparse_row(const row_request *request, int64_t plane, size_t wi
         else if (is_inverted_as_stored(page) && is_colour(page, plane + c))
             value = inverted(page->format, fill);
         for (size_t x = 0; x < width; x++)
-            sample_set(to + c * view->stride[AXIS_C] + x * view->stride[AXIS_W], view->type,
-                       (float)value);
+            sample_set(to + c * view->stride[AXIS_C] + x * view->stride[AXIS_W], view->type, value);
     }
 }
 
@@ -380,7 +389,7 @@ static int32_t decoded_maxval(const tiff_page *page)
 {
     if (decodes_to_rgb8(page))
         return UINT8_MAX;
-    return decoded_type(page) == CONV_F32 ? 0 : (1 << page->format.bits) - 1;
+    return stored_maxval(page);
 }
 
 int64_t tiff_decoded_channels(const tiff_page *page)

@@ -46,7 +46,7 @@ static tiff_colours choose_colours(const tiff_page *page, bool is_imagej)
 
 static bool check_colours(TIFF *tiff, const tiff_page *page)
 {
-    const bool is_narrow = sample_format_type(page->format) != CONV_F32;
+    const bool is_narrow = traits_of(sample_format_type(page->format))->kind == 'u';
     const int colours = page->samples - page->has_alpha;
 
     if (page->colours == COLOURS_PALETTE &&

@@ -13,6 +13,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+static int tiff_sample_format(conv_type type)
+{
+    if (type_is_float(type))
+        return SAMPLEFORMAT_IEEEFP;
+    return traits_of(type)->min < 0 ? SAMPLEFORMAT_INT : SAMPLEFORMAT_UINT;
+}
+
 enum { STRIP_BYTES = 1 << 18, DIRECTORY_BYTES = 1024, HEADER_BYTES = 16 };
 
 static bool describe_channels(TIFF *tiff, const image *img)
@@ -49,8 +56,7 @@ static bool write_page(TIFF *tiff, const image *img, int64_t n, bool big)
     TIFFSetField(tiff, TIFFTAG_IMAGELENGTH, (uint32_t)height);
     TIFFSetField(tiff, TIFFTAG_IMAGEWIDTH, (uint32_t)view->size[AXIS_W]);
     TIFFSetField(tiff, TIFFTAG_BITSPERSAMPLE, (int)(8 * conv_type_size(view->type)));
-    TIFFSetField(tiff, TIFFTAG_SAMPLEFORMAT,
-                 view->type == CONV_F32 ? SAMPLEFORMAT_IEEEFP : SAMPLEFORMAT_UINT);
+    TIFFSetField(tiff, TIFFTAG_SAMPLEFORMAT, tiff_sample_format(view->type));
     TIFFSetField(tiff, TIFFTAG_PLANARCONFIG, PLANARCONFIG_CONTIG);
     TIFFSetField(tiff, TIFFTAG_ROWSPERSTRIP, (uint32_t)strip_rows);
     if (!describe_channels(tiff, img) || !tiff_write_metadata(tiff, img, n, big))
