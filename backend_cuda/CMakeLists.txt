@@ -12,6 +12,9 @@ conv_library_part(conv_cuda
   resize/resize.cu
   runtime/capture.c runtime/copy.cu runtime/device.c runtime/launch.cu runtime/resources.c
   runtime/runtime.c)
+conv_f64_sources(conv_cuda
+  filter/direct.cu filter/general.cu filter/missing.cu filter/separable.cu
+  pool/blocks.cu pool/general.cu pool/tiles.cu runtime/launch.cu)
 
 set_target_properties(conv_cuda PROPERTIES CUDA_STANDARD 17 CUDA_STANDARD_REQUIRED ON
                                            CUDA_EXTENSIONS OFF)

@@ -14,7 +14,11 @@ extern const convi_algorithm convi_cuda_resize, convi_cuda_resize_general;
 extern const convi_algorithm convi_cuda_gemm_wgmma, convi_cuda_gemm_mma, convi_cuda_gemm_fma;
 extern const convi_algorithm convi_cuda_strips, convi_cuda_cublas;
 
-convi_op_factory convi_cuda_missing;
+extern const convi_algorithm convi_cuda_direct_f64, convi_cuda_separable_f64,
+    convi_cuda_general_f64, convi_cuda_pool_tiles_f64, convi_cuda_pool_blocks_f64,
+    convi_cuda_pool_general_f64;
+
+convi_op_factory convi_cuda_missing, convi_cuda_missing_f64;
 
 /* Each table ends with NULL. */
 extern const convi_algorithm *const convi_cuda_convolutions[], *const convi_cuda_poolings[],

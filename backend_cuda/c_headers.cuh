@@ -26,4 +26,22 @@ extern "C" {
 #include "gpu/resize.h"
 }
 
+/* What is compiled for doubles (base/real.h) gets a namespace of its own. */
+#ifdef REAL_IS_DOUBLE
+#define convi convi_f64
+#endif
+
+namespace convi
+{
+
+#ifdef REAL_IS_DOUBLE
+struct alignas(16) real4 {
+    double x, y, z, w;
+};
+#else
+using real4 = float4;
+#endif
+
+} // namespace convi
+
 #endif

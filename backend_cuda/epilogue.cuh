@@ -4,6 +4,8 @@
 
 #include "backend_cuda/view.cuh"
 
+#include <type_traits>
+
 namespace convi
 {
 
@@ -15,6 +17,10 @@ namespace convi
 template <class Body>
 __host__ __device__ __forceinline__ void with_samples(conv_type type, void *data, Body body)
 {
+#ifdef REAL_IS_DOUBLE
+    if (type == CONV_F64)
+        return body(static_cast<double *>(data));
+#endif
     if (type == CONV_F32) /* Tested apart, so that nvcc schedules the common type first. */
         return body(static_cast<float *>(data));
     switch (type) {
@@ -30,9 +36,9 @@ __host__ __device__ __forceinline__ void with_samples(conv_type type, void *data
     body(static_cast<uint16_t *>(data));
 }
 
-__device__ __forceinline__ float load_sample(conv_type type, void *data, ptrdiff_t index)
+__device__ __forceinline__ real load_sample(conv_type type, void *data, ptrdiff_t index)
 {
-    float value;
+    real value;
     with_samples(type, data, [&](const auto *samples) { value = samples[index]; });
     return value;
 }
@@ -65,8 +71,20 @@ __device__ __forceinline__ void store_sample(int16_t *at, float value)
     *at = rounded;
 }
 
+/* A cvt from f64 would not turn NaN into 0. */
+template <class T> __device__ __forceinline__ void store_sample(T *at, double value)
+{
+    if constexpr (std::is_integral_v<T>) {
+        constexpr double MIN = std::is_signed_v<T> ? -0x1p15 : 0,
+                         MAX = MIN + (1 << 8 * sizeof(T)) - 1;
+        *at = isnan(value) ? T(0) : T(__double2int_rn(fmin(fmax(value, MIN), MAX)));
+    } else {
+        *at = T(value);
+    }
+}
+
 __device__ __forceinline__ void store_sample(conv_type type, void *data, ptrdiff_t index,
-                                             float value)
+                                             real value)
 {
     with_samples(type, data, [&](auto *samples) { store_sample(samples + index, value); });
 }
@@ -80,6 +98,11 @@ __device__ __forceinline__ float max_or_nan(float a, float b)
 #else
     return a > b || isnan(a) ? a : b;
 #endif
+}
+
+__device__ __forceinline__ double max_or_nan(double a, double b)
+{
+    return a > b || isnan(a) ? a : b;
 }
 
 /* What is done to an accumulator. Kernels add the bias themselves, after the last product. */
@@ -125,13 +148,13 @@ __device__ __forceinline__ void for_rows(const view &image, position top, int co
  */
 template <int ROWS>
 __device__ __forceinline__ void store_column(const epilogue &output, position top, int count,
-                                             float (&acc)[ROWS])
+                                             real (&acc)[ROWS])
 {
     if (output.has_residual)
         for_rows<ROWS>(output.residual, top, count, [&](int row, auto *at) { acc[row] += *at; });
     if (output.has_activation) {
 #pragma unroll
-        for (float &sum : acc)
+        for (real &sum : acc)
             sum = convi_activate(output.activation, sum);
     }
     const auto store = [&](int row, auto *at) { store_sample(at, acc[row]); };

@@ -9,6 +9,8 @@
 #ifndef CONVI_CUDA_LOAD_CUH
 #define CONVI_CUDA_LOAD_CUH
 
+#include "backend_cuda/c_headers.cuh"
+
 #include <stdint.h>
 
 namespace convi
@@ -51,6 +53,13 @@ __device__ __forceinline__ float load_coherent(const float *at)
 {
     float value;
     asm volatile("ld.global.f32 %0, [%1];" : "=f"(value) : "l"(at));
+    return value;
+}
+
+__device__ __forceinline__ double load_coherent(const double *at)
+{
+    double value;
+    asm volatile("ld.global.f64 %0, [%1];" : "=d"(value) : "l"(at));
     return value;
 }
 

@@ -13,19 +13,21 @@ namespace
 constexpr int WIDTH = 128; /* The columns of an output tile, one for each thread. */
 constexpr int HALO = 33;   /* The extra columns in a tile of inputs. */
 constexpr int TILE_STRIDE = tile_stride(WIDTH + HALO);
-constexpr int MAX_ROW_TAPS = 3 * CHUNK;
+constexpr int MAX_ROW_TAPS = REAL_CHOICE(3 * CHUNK, 21); /* A tile fits the shared memory. */
 constexpr int MAX_FILTERS = 3;
 static_assert(MAX_FILTERS < VECTOR, "a unit's biases are followed by a zero");
 
 /* A thread's rows. Tall tiles spend less on loading, but fewer are resident to hide its latency. */
 __host__ __device__ constexpr int tile_height(int filters, bool tall)
 {
-    return (filters < 3 ? 16 : 8) * (tall ? 3 : 2);
+    return (filters < 3 ? 16 : 8) * (REAL_IS_F64 ? 1 : tall ? 3 : 2);
 }
 
 /* The occupancy that the registers allow. Only global weights need some of a thread's own. */
 template <class Weights> constexpr int resident_blocks(int filters, bool tall)
 {
+    if (REAL_IS_F64)
+        return 4;
     if (filters == 1)
         return tall ? 6 : 8;
     return tall || sizeof(Weights) == sizeof(global_weights) ? 4 : 3 + filters;
@@ -81,10 +83,10 @@ struct pass {
  */
 template <int FILTERS, int HEIGHT, class HighParts, class Weights>
 __device__ __forceinline__ void
-add_passes(float (&acc)[FILTERS][HEIGHT], HighParts &high, const direct_arguments &args,
+add_passes(real (&acc)[FILTERS][HEIGHT], HighParts &high, const direct_arguments &args,
            const window &outputs, int first_channel, const Weights &weights, int next_weights)
 {
-    extern __shared__ float4 shared[];
+    real *const shared = shared_memory<real>();
     constexpr unsigned LANES = TILE_STRIDE / VECTOR;
     pass next = {0, args.tiles.y.first, args.x.first};
     lines ready = {};
@@ -95,8 +97,8 @@ add_passes(float (&acc)[FILTERS][HEIGHT], HighParts &high, const direct_argument
         if (more && (args.second_tile || !ready.count)) {
             const tap_group rows = next.rows, columns = next.columns;
             const window inputs = next.inputs(args, outputs, first_channel);
-            const tile buffer = {reinterpret_cast<float *>(shared) + free_tile, TILE_STRIDE,
-                                 WIDTH / LANES, int(threadIdx.x % LANES), int(threadIdx.x / LANES)};
+            const tile buffer = {shared + free_tile, TILE_STRIDE, WIDTH / LANES,
+                                 int(threadIdx.x % LANES), int(threadIdx.x / LANES)};
             loading = {load_tile(args.tiles.in, inputs, buffer),
                        0,
                        0,
@@ -138,16 +140,16 @@ __launch_bounds__(WIDTH, resident_blocks<Weights>(FILTERS + COMPENSATES, TALL)) 
     const int biases = outputs.corner.c * args.unit_vectors;
 
     /* The lane after the biases holds 0. From a literal 0, nvcc 13 spills ten registers. */
-    const float zero = weights.vector(biases).w;
-    float acc[FILTERS][HEIGHT];
+    const real zero = weights.vector(biases).w;
+    real acc[FILTERS][HEIGHT];
 #pragma unroll
     for (int i = 0; i < FILTERS * HEIGHT; i++)
         acc[i / HEIGHT][i % HEIGHT] = zero;
     high_parts_for<COMPENSATES, HEIGHT> high;
     add_passes(acc, high, args, outputs, first_channel, weights, biases + 1);
     high.add_to(acc[0]);
-    const float4 vector = weights.vector(biases);
-    const float bias[MAX_FILTERS] = {vector.x, vector.y, vector.z};
+    const real4 vector = weights.vector(biases);
+    const real bias[MAX_FILTERS] = {vector.x, vector.y, vector.z};
 #pragma unroll
     for (int filter = 0; filter < FILTERS; filter++)
         args.unscale.apply(acc[filter], bias[filter]);
@@ -220,15 +222,15 @@ struct direct_shape {
 direct_shape choose_shape(const conv_context *ctx, const flat_problem &problem)
 {
     const direct_shape tall(problem, true);
-    const bool pays = !tall.compensates && tall.unit_filters != 2 && problem.y.stride == 1 &&
-                      problem.x.stride == 1 && problem.y.taps <= CHUNK &&
+    const bool pays = !REAL_IS_F64 && !tall.compensates && tall.unit_filters != 2 &&
+                      problem.y.stride == 1 && problem.x.stride == 1 && problem.y.taps <= CHUNK &&
                       2 * tall.blocks() >= 3 * tall.wave(ctx) &&
                       tall.stored_units() * tall.unit_vectors() * VECTOR <= param_weights::CAPACITY;
     return pays ? tall : direct_shape(problem, false);
 }
 
 /* Packs a unit's weights in the kernel's order. Filters past the group's last stay 0. */
-void pack_unit(const direct_shape &shape, ptrdiff_t unit, float scale, float *packed)
+void pack_unit(const direct_shape &shape, ptrdiff_t unit, real scale, real *packed)
 {
     const ptrdiff_t first = unit % shape.group_units * shape.unit_filters;
     const ptrdiff_t k = unit / shape.group_units * shape.filters + first;
@@ -313,32 +315,32 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, const
     const int height = shape.height;
     const ptrdiff_t stored_units = shape.stored_units();
     const ptrdiff_t unit_vectors = shape.unit_vectors();
-    const int tile_floats = (height + shape.y.group_taps - 1) * TILE_STRIDE;
+    const int tile_reals = (height + shape.y.group_taps - 1) * TILE_STRIDE;
     const bool one_pass = shape.channels == 1 && shape.y.first.count == problem->y.taps &&
                           shape.x.first.count == problem->x.taps;
-    /* Only floats arrive while the threads multiply. */
+    /* Only reals arrive while the threads multiply. */
     const bool overlap =
-        !one_pass && problem->in.type == CONV_F32 && 2 * tile_floats <= MAX_SHARED_FLOATS;
-    const int second_tile = overlap ? tile_floats : 0;
-    const float scale = convi_filter_scale(problem);
+        !one_pass && problem->in.type == REAL_TYPE && 2 * tile_reals <= MAX_SHARED_REALS;
+    const int second_tile = overlap ? tile_reals : 0;
+    const real scale = convi_filter_scale(problem);
     const tiling tiles = make_tiling(shape.problem, shape.y, shape.units(), height, WIDTH);
-    const kernel_launch<direct_arguments> plan = {shape.tall
-                                                      ? pick_kernel<true, param_weights>(shape)
-                                                      : pick_kernel<false, param_weights>(shape),
-                                                  pick_kernel<false, global_weights>(shape),
-                                                  {tiles,
-                                                   shape.x,
-                                                   convi_make_divisor(shape.group_units),
-                                                   int(shape.channels),
-                                                   int(shape.filters),
-                                                   stored_units > 1 ? int(unit_vectors) : 0,
-                                                   second_tile,
-                                                   has_plain_rows(tiles.in) ? shape.wave(ctx) : 0,
-                                                   {1 / scale, convi_never_overflows(problem)}},
-                                                  shape.blocks(),
-                                                  WIDTH,
-                                                  second_tile + tile_floats};
-    const auto pack = [&](float *packed) {
+    const kernel_launch<direct_arguments> plan = {
+        shape.tall ? pick_kernel<!REAL_IS_F64, param_weights>(shape)
+                   : pick_kernel<false, param_weights>(shape),
+        pick_kernel<false, global_weights>(shape),
+        {tiles,
+         shape.x,
+         convi_make_divisor(shape.group_units),
+         int(shape.channels),
+         int(shape.filters),
+         stored_units > 1 ? int(unit_vectors) : 0,
+         second_tile,
+         has_plain_rows(tiles.in) ? shape.wave(ctx) : 0,
+         {1 / scale, convi_never_overflows(problem)}},
+        shape.blocks(),
+        WIDTH,
+        second_tile + tile_reals};
+    const auto pack = [&](real *packed) {
         for (ptrdiff_t unit = 0; unit < stored_units; unit++)
             pack_unit(shape, unit, scale, packed + unit * unit_vectors * VECTOR);
     };
@@ -348,5 +350,5 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, const
 } // namespace
 } // namespace convi
 
-const convi_algorithm convi_cuda_direct = {"direct", CONVI_TYPES_WITHIN_F32, convi::configure,
-                                           convi::prepare};
+const convi_algorithm REAL_NAME(convi_cuda_direct) = {
+    "direct", CONVI_REAL_TYPES, convi::configure, convi::prepare, false, &convi_cuda_direct_f64};

@@ -8,7 +8,7 @@ namespace
 {
 
 constexpr int THREADS = 256;
-/* Terms are added in f32, which every GPU is fast at, and runs of this many in f64. */
+/* Terms are added as reals, and runs of this many in f64. */
 constexpr int RUN = CONVI_COMPENSATED_RUN;
 
 /* The weights are those of convi_pack_general_weights(). */
@@ -29,19 +29,28 @@ void bind(general_arguments &arguments, const convi_operands &operands)
 
 struct blocked_sum {
     double total;
-    float run = 0;
+    real run = 0;
     int terms = 0;
 
-    __device__ void add(float sample, float weight)
+    __device__ void add(real sample, real weight)
     {
-        run = fmaf(sample, weight, run);
+        run = REAL_MATH(fma)(sample, weight, run);
         if (++terms == RUN)
-            *this = {total + run};
+            *this = next_run();
+    }
+
+    /* In f64 the total is no wider than a run, so the next run starts with what it has lost. */
+    __device__ blocked_sum next_run()
+    {
+        if (!REAL_IS_F64)
+            return {total + run};
+        const real lost = real(convi_carry(&total, run));
+        return {total, lost};
     }
 };
 
-__device__ float sum_window(const general_arguments &args, const global_weights &weights,
-                            element out)
+__device__ real sum_window(const general_arguments &args, const global_weights &weights,
+                           element out)
 {
     const convi_problem &problem = args.problem;
     const convi_axis &y = problem.y, &x = problem.x;
@@ -53,7 +62,7 @@ __device__ float sum_window(const general_arguments &args, const global_weights 
     for (ptrdiff_t i = 0; i < y.taps; i++) {
         const ptrdiff_t row = convi_border_index(
             problem.border, out.y * y.stride - y.pad + i * y.dilation, problem.in.h);
-        const float scale = args.separable ? weights.scalar(filter + i) : 1;
+        const real scale = args.separable ? weights.scalar(filter + i) : 1;
         for (ptrdiff_t j = 0; j < x.taps; j++) {
             const ptrdiff_t column = convi_border_index(
                 problem.border, out.x * x.stride - x.pad + j * x.dilation, problem.in.w);
@@ -63,12 +72,12 @@ __device__ float sum_window(const general_arguments &args, const global_weights 
 #pragma unroll 1
             for (ptrdiff_t c = 0; c < channels;
                  c++, at += problem.in.c_stride, tap += y.taps * x.taps)
-                sum.add(outside ? float(problem.border_value)
+                sum.add(outside ? real(problem.border_value)
                                 : load_sample(problem.in.type, args.in, at),
                         scale * weights.scalar(tap));
         }
     }
-    return float(sum.total + sum.run);
+    return real(sum.total + sum.run);
 }
 
 __global__
@@ -80,7 +89,7 @@ __launch_bounds__(THREADS) void general_kernel(const __grid_constant__ general_a
     for (ptrdiff_t index = ptrdiff_t(blockIdx.x) * THREADS + threadIdx.x; index < args.outputs;
          index += ptrdiff_t(gridDim.x) * THREADS) {
         const element out = find_element(problem.out, index);
-        float sum = sum_window(args, weights, out);
+        real sum = sum_window(args, weights, out);
         if (problem.epilogue.has_residual)
             sum += load_sample(problem.epilogue.residual.type, args.residual,
                                out.offset(problem.epilogue.residual));
@@ -111,12 +120,12 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, const
         0};
     if (separable)
         plan.arguments.problem.filter_stride = 0;
-    const auto pack = [&](float *packed) { convi_pack_general_weights(problem, packed); };
+    const auto pack = [&](real *packed) { convi_pack_general_weights(problem, packed); };
     return prepare_launch(ctx, plan, convi_general_weight_count(problem), pack, op);
 }
 
 } // namespace
 } // namespace convi
 
-const convi_algorithm convi_cuda_general = {"general", CONVI_TYPES_WITHIN_F32, convi::configure,
-                                            convi::prepare, true};
+const convi_algorithm REAL_NAME(convi_cuda_general) = {
+    "general", CONVI_REAL_TYPES, convi::configure, convi::prepare, true, &convi_cuda_general_f64};

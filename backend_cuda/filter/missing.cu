@@ -10,7 +10,7 @@ namespace
 
 constexpr int GROUP = CONVI_MISSING_GROUP;
 
-template <int SAMPLES, class T> INLINE void load_pixel(const T *at, float *to)
+template <int SAMPLES, class T> INLINE void load_pixel(const T *at, real *to)
 {
     const auto pixel = *reinterpret_cast<const pack<T, SAMPLES> *>(at);
     UNROLL
@@ -19,7 +19,7 @@ template <int SAMPLES, class T> INLINE void load_pixel(const T *at, float *to)
 }
 
 INLINE void load_rows(const void *in, int type, convi_index first, convi_index stride, int rows,
-                      int samples, float *to)
+                      int samples, real *to)
 {
     with_samples(conv_type(type), const_cast<void *>(in), [&](const auto *at) {
         at += first;
@@ -29,7 +29,7 @@ INLINE void load_rows(const void *in, int type, convi_index first, convi_index s
     });
 }
 
-INLINE void store_pixel(void *out, int type, convi_index first, int samples, const float *from)
+INLINE void store_pixel(void *out, int type, convi_index first, int samples, const real *from)
 {
     with_samples(conv_type(type), out, [&](auto *at) {
         pack<std::remove_pointer_t<decltype(at)>, VECTOR> pixel;
@@ -73,10 +73,10 @@ __global__ __launch_bounds__(GROUP) void kernel(const __grid_constant__ missing_
     for (convi_index i = convi_index(blockIdx.x) * GROUP + ITEM; i < a->items;
          i += convi_index(gridDim.x) * GROUP) {
         if constexpr (KERNEL == CONVI_MISSING_SPLIT)
-            code::split_item(a, in, reinterpret_cast<float *>(out), i);
+            code::split_item(a, in, reinterpret_cast<real *>(out), i);
         if constexpr (KERNEL == CONVI_MISSING_MERGE)
-            code::merge_item(a, reinterpret_cast<const float *>(in),
-                             reinterpret_cast<const float *>(given.split), filters, out, i);
+            code::merge_item(a, reinterpret_cast<const real *>(in),
+                             reinterpret_cast<const real *>(given.split), filters, out, i);
     }
 }
 
@@ -84,7 +84,10 @@ template <int METHOD> auto kernel_for(convi_missing_kernel which)
 {
     void (*const kernels[])(missing_arguments, global_weights) = {
         kernel<CONVI_MISSING_SPLIT, METHOD>, kernel<CONVI_MISSING_MERGE, METHOD>,
-        kernel<CONVI_MISSING_FUSED_FILTER, METHOD>, kernel<CONVI_MISSING_FUSED_POOL, METHOD>};
+#ifndef REAL_IS_DOUBLE
+        kernel<CONVI_MISSING_FUSED_FILTER, METHOD>, kernel<CONVI_MISSING_FUSED_POOL, METHOD>
+#endif
+    };
     return kernels[which];
 }
 
@@ -96,8 +99,8 @@ conv_status prepare(const conv_context *ctx, const convi_missing_launch *launch,
     const kernel_launch<missing_arguments> plan = {
         nullptr,        methods[launch->args.rule.method - CONVI_MISSING_MEAN](launch->kernel),
         {launch->args}, launch->groups,
-        GROUP,          launch->local_bytes / int(sizeof(float))};
-    const auto pack = [&](float *to) {
+        GROUP,          launch->local_bytes / int(sizeof(real))};
+    const auto pack = [&](real *to) {
         memcpy(to, launch->constants, launch->constant_count * sizeof *to);
     };
     return prepare_launch(ctx, plan, launch->constant_count, pack, op);
@@ -106,8 +109,8 @@ conv_status prepare(const conv_context *ctx, const convi_missing_launch *launch,
 } // namespace
 } // namespace convi
 
-conv_status convi_cuda_missing(const conv_context *ctx, const convi_problem *problem,
-                               const char *algorithm, convi_op **op)
+conv_status REAL_NAME(convi_cuda_missing)(const conv_context *ctx, const convi_problem *problem,
+                                          const char *algorithm, convi_op **op)
 {
     const convi_missing_device device = {convi::GROUP, convi::DEFAULT_SHARED_BYTES, convi::prepare};
     return convi_gpu_missing(ctx, problem, algorithm, &device, op);

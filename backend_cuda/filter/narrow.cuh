@@ -108,7 +108,7 @@ struct narrow_shape {
           /* Padded so that a warp reads consecutive banks, even across tiles. */
           tile_floats(convi_round_up(tile_rows * tile_columns - p.out.w, BANKS) + p.out.w),
           down(convi_div_up(p.out.h, HEIGHT)), tiles(p.out.n * p.out.c * down),
-          block_tiles(convi_min(THREADS / p.out.w, MAX_SHARED_FLOATS / tile_floats))
+          block_tiles(convi_min(THREADS / p.out.w, MAX_SHARED_REALS / tile_floats))
     {
     }
 

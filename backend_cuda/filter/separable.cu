@@ -15,7 +15,7 @@ namespace
 constexpr int SIDE = WARP; /* A tile's rows, and the outputs in a run. */
 /* Padded so that neither float4 stores of columns nor loads of rows have bank conflicts. */
 constexpr int TRANSPOSED_STRIDE = SIDE + VECTOR;
-constexpr int MAX_THREADS = MAX_SHARED_FLOATS / TRANSPOSED_STRIDE / WARP * WARP;
+constexpr int MAX_THREADS = MAX_SHARED_REALS / TRANSPOSED_STRIDE / WARP * WARP;
 
 /* The weights are the row's, then the column's by tap groups, then the biases. */
 struct separable_arguments {
@@ -23,7 +23,7 @@ struct separable_arguments {
     convi_divisor lanes, spacing;
     int stride, rows_per_pass;
     int row_taps, row_pad;
-    int biases, bias_stride; /* In floats. */
+    int biases, bias_stride; /* In reals. */
     unscaling unscale;
 };
 
@@ -33,7 +33,7 @@ void bind(separable_arguments &arguments, const convi_operands &operands)
 }
 
 template <bool COMPENSATES, class Weights>
-__device__ __forceinline__ void filter_column(float (&acc)[1][SIDE], float *shared,
+__device__ __forceinline__ void filter_column(real (&acc)[1][SIDE], real *shared,
                                               const separable_arguments &args,
                                               const window &outputs, const Weights &weights)
 {
@@ -49,7 +49,7 @@ __device__ __forceinline__ void filter_column(float (&acc)[1][SIDE], float *shar
                                 outputs.corner.x - args.row_pad},
                                outputs.rows + rows.count - 1,
                                outputs.columns + (args.row_taps - 1) * args.spacing.value};
-        const float *samples = load_tile(args.tiles.in, inputs, buffer) + threadIdx.x;
+        const real *samples = load_tile(args.tiles.in, inputs, buffer) + threadIdx.x;
         await_tiles();
         slide(acc, high, {samples, args.stride, 0, rows.count, 1, next_weights}, weights);
         next_weights += line_vectors(rows.count, 1);
@@ -60,18 +60,18 @@ __device__ __forceinline__ void filter_column(float (&acc)[1][SIDE], float *shar
 
 /* Filters the transposed tile in place. Each warp takes a run, and each thread one row of it. */
 template <bool COMPENSATES, class Weights>
-__device__ __forceinline__ void filter_rows(float *transposed, const separable_arguments &args,
-                                            float bias, const Weights &weights)
+__device__ __forceinline__ void filter_rows(real *transposed, const separable_arguments &args,
+                                            real bias, const Weights &weights)
 {
     /* The shuffle shows the compiler that a warp does not diverge below. */
     int run = __shfl_sync(~0u, threadIdx.x / WARP, 0);
     const bool has_run = run * SIDE < args.tiles.width;
     const int phase = fast_divmod(run, args.spacing);
     const int tap_stride = args.spacing.value * TRANSPOSED_STRIDE;
-    float *const first =
+    real *const first =
         transposed + run * SIDE * tap_stride + phase * TRANSPOSED_STRIDE + threadIdx.x % WARP;
 
-    float acc[1][SIDE] = {};
+    real acc[1][SIDE] = {};
     if (has_run) {
         high_parts_for<COMPENSATES, SIDE> high;
         slide(acc, high, {first, tap_stride, 0, args.row_taps, 1, 0}, weights);
@@ -90,16 +90,16 @@ template <bool COMPENSATES, class Weights>
 __global__ __launch_bounds__(MAX_THREADS, COMPENSATES ? 1 : 3) void separable_kernel(
     const __grid_constant__ separable_arguments args, const __grid_constant__ Weights weights)
 {
-    extern __shared__ float4 shared[];
-    float *const samples = reinterpret_cast<float *>(shared);
-    float4 *const column = shared + threadIdx.x * (TRANSPOSED_STRIDE / VECTOR);
+    real4 *const shared = shared_memory<real4>();
+    real *const samples = reinterpret_cast<real *>(shared);
+    real4 *const column = shared + threadIdx.x * (TRANSPOSED_STRIDE / VECTOR);
     await_previous_kernel<TRIGGER_FIRST>();
     const window outputs = block_outputs(args.tiles);
     if (outputs.rows == 0)
         return;
 
-    float acc[1][SIDE] = {};
-    float(&sum)[SIDE] = acc[0];
+    real acc[1][SIDE] = {};
+    real(&sum)[SIDE] = acc[0];
     filter_column<COMPENSATES>(acc, samples, args, outputs, weights);
 #pragma unroll
     for (int i = 0; i < SIDE; i += VECTOR)
@@ -113,7 +113,7 @@ __global__ __launch_bounds__(MAX_THREADS, COMPENSATES ? 1 : 3) void separable_ke
         return;
 #pragma unroll
     for (int i = 0; i < SIDE; i += VECTOR) {
-        const float4 rows = column[i / VECTOR];
+        const real4 rows = column[i / VECTOR];
         sum[i] = rows.x, sum[i + 1] = rows.y, sum[i + 2] = rows.z, sum[i + 3] = rows.w;
     }
     position top = outputs.corner;
@@ -134,7 +134,7 @@ tile_shape shape_tile(const flat_problem &problem, int width)
     const int inputs = width + int(convi_window_span(&problem.x)) - 1;
     tile_shape shape = {width, int(convi_round_up(inputs, WARP)), tile_stride(inputs), {}, 0, 0};
     /* Threads past the last input read on into the next row, or a warp past the last row. */
-    shape.y = partition_axis(problem.y, (MAX_SHARED_FLOATS - WARP) / shape.stride - (SIDE - 1));
+    shape.y = partition_axis(problem.y, (MAX_SHARED_REALS - WARP) / shape.stride - (SIDE - 1));
     shape.blocks = count_tiles(problem, problem.out.c, SIDE, width);
     shape.instructions = (slide_cost(double(problem.x.taps), 1, SIDE) + 2 * store_cost(SIDE)) *
                          width / shape.threads;
@@ -169,7 +169,7 @@ double two_pass_cost(const conv_context *ctx, const convi_problem &problem)
     if (problem.y.taps == 1 || problem.x.taps == 1 || workspace == SIZE_MAX ||
         workspace > problem.workspace_limit)
         return INFINITY;
-    const double columns = double(workspace) / (sizeof(float) * SIDE);
+    const double columns = double(workspace) / (sizeof(real) * SIDE);
     const double outputs = double(convi_element_count(&problem.out)) / SIDE;
     const double ends = 2 * (load_cost(SIDE) + store_cost(SIDE));
     return estimate_seconds(ctx, problem, columns,
@@ -204,11 +204,11 @@ convi_estimate configure(const conv_context *ctx, const convi_problem *problem, 
 conv_status prepare_fused(const conv_context *ctx, const convi_problem &given,
                           const tile_shape &shape, convi_op **op)
 {
-    const float one = 1;
+    const real one = 1;
     const flat_problem problem = flatten(given);
     const bool is_row = problem.y.taps == 1;
-    const float *row = !problem.weights ? problem.row : is_row ? problem.weights : &one;
-    const float *column = !problem.weights ? problem.column : is_row ? &one : problem.weights;
+    const real *row = !problem.weights ? problem.row : is_row ? problem.weights : &one;
+    const real *column = !problem.weights ? problem.column : is_row ? &one : problem.weights;
 
     const int row_taps = int(problem.x.taps), lanes = shape.stride / VECTOR;
     int biases = line_vectors(row_taps, 1) * VECTOR;
@@ -216,8 +216,8 @@ conv_status prepare_fused(const conv_context *ctx, const convi_problem &given,
                    [&](const tap_group &rows) { biases += line_vectors(rows.count, 1) * VECTOR; });
     const ptrdiff_t bias_count = convi_channels_alike(&given) ? 1 : problem.out.c;
 
-    const float row_scale = convi_overflow_scale(&given, row, row_taps);
-    const float column_scale = convi_overflow_scale(&given, column, problem.y.taps);
+    const real row_scale = convi_overflow_scale(&given, row, row_taps);
+    const real column_scale = convi_overflow_scale(&given, column, problem.y.taps);
     const bool is_plain = convi_separable_sums_suffice(&given);
     const kernel_launch<separable_arguments> plan = {
         is_plain ? separable_kernel<false, param_weights> : separable_kernel<true, param_weights>,
@@ -236,8 +236,8 @@ conv_status prepare_fused(const conv_context *ctx, const convi_problem &given,
         shape.threads,
         int(convi_max((SIDE + shape.y.group_taps - 1) * shape.stride + WARP,
                       shape.threads * TRANSPOSED_STRIDE))};
-    const auto pack = [&](float *packed) {
-        memcpy(packed + biases, problem.epilogue.bias, bias_count * sizeof(float));
+    const auto pack = [&](real *packed) {
+        memcpy(packed + biases, problem.epilogue.bias, bias_count * sizeof(real));
         for (int tap = 0; tap < row_taps; tap++)
             packed[tap] = row_scale * row[tap];
         packed += line_vectors(row_taps, 1) * VECTOR;
@@ -261,5 +261,6 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, const
 } // namespace
 } // namespace convi
 
-const convi_algorithm convi_cuda_separable = {"separable", CONVI_TYPES_WITHIN_F32, convi::configure,
-                                              convi::prepare};
+const convi_algorithm REAL_NAME(convi_cuda_separable) = {
+    "separable", CONVI_REAL_TYPES,         convi::configure, convi::prepare,
+    false,       &convi_cuda_separable_f64};

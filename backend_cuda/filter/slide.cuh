@@ -25,18 +25,18 @@ __host__ __device__ constexpr int line_vectors(int taps, int filters)
 
 /* Parallel lines of taps, and the samples under them. */
 struct lines {
-    const float *samples;
-    int tap_stride, line_stride; /* In floats. */
+    const real *samples;
+    int tap_stride, line_stride; /* In reals. */
     int taps, count;
     int weights; /* The index of the first vector. */
 };
 
-/* Plain f32 sums have no high parts. */
+/* Plain sums have no high parts. */
 struct uncompensated {
-    template <int LENGTH> __device__ void carry(float (&)[LENGTH])
+    template <int LENGTH> __device__ void carry(real (&)[LENGTH])
     {
     }
-    template <int LENGTH> __device__ void add_to(float (&)[LENGTH]) const
+    template <int LENGTH> __device__ void add_to(real (&)[LENGTH]) const
     {
     }
 };
@@ -44,20 +44,20 @@ struct uncompensated {
 /* The high parts of one filter's compensated sums, whose low parts are the accumulators. */
 template <int LENGTH> struct compensated {
     static_assert(CHUNK <= CONVI_COMPENSATED_RUN);
-    float high[LENGTH] = {};
+    real high[LENGTH] = {};
 
     /* Dekker's Fast2Sum. The accumulators keep what the rounding lost. */
-    __device__ __forceinline__ void carry(float (&acc)[LENGTH])
+    __device__ __forceinline__ void carry(real (&acc)[LENGTH])
     {
 #pragma unroll
         for (int i = 0; i < LENGTH; i++) {
-            const float total = high[i] + acc[i];
+            const real total = high[i] + acc[i];
             acc[i] = isfinite(total) ? acc[i] - (total - high[i]) : 0;
             high[i] = total;
         }
     }
 
-    __device__ __forceinline__ void add_to(float (&acc)[LENGTH]) const
+    __device__ __forceinline__ void add_to(real (&acc)[LENGTH]) const
     {
 #pragma unroll
         for (int i = 0; i < LENGTH; i++)
@@ -69,27 +69,27 @@ template <bool COMPENSATES, int LENGTH>
 using high_parts_for = std::conditional_t<COMPENSATES, compensated<LENGTH>, uncompensated>;
 
 template <int TAPS, int FILTERS, int LENGTH, class HighParts, class Weights>
-__device__ __forceinline__ void slide_chunk(float (&acc)[FILTERS][LENGTH], HighParts &high,
+__device__ __forceinline__ void slide_chunk(real (&acc)[FILTERS][LENGTH], HighParts &high,
                                             lines chunk, int weight_stride, const Weights &weights)
 {
     constexpr int VECTORS = line_vectors(TAPS, FILTERS);
 #pragma unroll 1
     do {
-        pack<float, VECTOR> line[VECTORS];
+        pack<real, VECTOR> line[VECTORS];
 #pragma unroll
         for (int i = 0; i < VECTORS; i++) {
-            const float4 vector = weights.vector(chunk.weights + i);
+            const real4 vector = weights.vector(chunk.weights + i);
             line[i] = {{vector.x, vector.y, vector.z, vector.w}};
         }
 #pragma unroll
         for (int i = 0; i < LENGTH + TAPS - 1; i++) {
-            const float sample = chunk.samples[i * chunk.tap_stride];
+            const real sample = chunk.samples[i * chunk.tap_stride];
 #pragma unroll
             for (int j = 0; j < TAPS * FILTERS; j++) {
                 const int tap = j / FILTERS, filter = j % FILTERS;
                 if (i - tap >= 0 && i - tap < LENGTH)
-                    acc[filter][i - tap] =
-                        fmaf(sample, line[j / VECTOR].sample[j % VECTOR], acc[filter][i - tap]);
+                    acc[filter][i - tap] = REAL_MATH(fma)(
+                        sample, line[j / VECTOR].sample[j % VECTOR], acc[filter][i - tap]);
             }
         }
         high.carry(acc[0]);
@@ -100,7 +100,7 @@ __device__ __forceinline__ void slide_chunk(float (&acc)[FILTERS][LENGTH], HighP
 
 /* Dispatches to the instantiation for min(chunk.taps, HIGH) taps, by bisection. */
 template <int LOW, int HIGH, int FILTERS, int LENGTH, class HighParts, class Weights>
-__device__ __forceinline__ void pick_chunk(float (&acc)[FILTERS][LENGTH], HighParts &high,
+__device__ __forceinline__ void pick_chunk(real (&acc)[FILTERS][LENGTH], HighParts &high,
                                            const lines &chunk, int weight_stride,
                                            const Weights &weights)
 {
@@ -115,7 +115,7 @@ __device__ __forceinline__ void pick_chunk(float (&acc)[FILTERS][LENGTH], HighPa
 
 /* acc[f][i] += weight[line][tap][f] * samples[line * line_stride + (i + tap) * tap_stride] */
 template <int FILTERS, int LENGTH, class HighParts, class Weights>
-__device__ __forceinline__ void slide(float (&acc)[FILTERS][LENGTH], HighParts &high, lines rest,
+__device__ __forceinline__ void slide(real (&acc)[FILTERS][LENGTH], HighParts &high, lines rest,
                                       const Weights &weights)
 {
     const int weight_stride = line_vectors(rest.taps, FILTERS);
@@ -130,21 +130,21 @@ __device__ __forceinline__ void slide(float (&acc)[FILTERS][LENGTH], HighParts &
 
 /* Undoes the scale that keeps a filter's sums from overflowing. */
 struct unscaling {
-    float factor;
+    real factor;
     bool saturates; /* As convi_never_overflows(). */
 
-    /* The product is exact. Where it overflows, rounding toward zero gives the largest float. */
+    /* The product is exact. Where it overflows, rounding toward zero gives the largest real. */
     template <int LENGTH>
-    __device__ __forceinline__ void apply(float (&acc)[LENGTH], float bias) const
+    __device__ __forceinline__ void apply(real (&acc)[LENGTH], real bias) const
     {
         if (saturates) {
 #pragma unroll
-            for (float &sum : acc)
-                sum = __fmul_rz(sum, factor);
+            for (real &sum : acc)
+                sum = REAL_CHOICE(__fmul_rz, __dmul_rz)(sum, factor);
         }
 #pragma unroll
-        for (float &sum : acc)
-            sum = fmaf(sum, saturates ? 1 : factor, bias);
+        for (real &sum : acc)
+            sum = REAL_MATH(fma)(sum, saturates ? 1 : factor, bias);
     }
 };
 

@@ -1,4 +1,4 @@
-/* Loads a window of one plane, of any type, strides and border, into shared memory as floats. */
+/* Loads a window of one plane, of any type, strides and border, into shared memory as reals. */
 #ifndef CONVI_CUDA_FILTER_TILE_CUH
 #define CONVI_CUDA_FILTER_TILE_CUH
 
@@ -20,7 +20,7 @@ struct source {
     bool vectors;          /* Rows are packed, and all aligned alike. */
     unsigned misalignment; /* The first element's offset from a vector boundary, in elements. */
     conv_border border;
-    float border_value;
+    real border_value;
     int lookahead, line_shift; /* For prefetch(). A lookahead of 0 disables it. */
 };
 
@@ -35,7 +35,7 @@ inline source make_source(const convi_problem &problem, ptrdiff_t pixel, ptrdiff
             in.w_stride == 1 && column_stride == 1 && in.h_stride * row_stride % VECTOR == 0,
             0,
             problem.border,
-            float(problem.border_value),
+            real(problem.border_value),
             0,
             0};
 }
@@ -60,7 +60,7 @@ constexpr int tile_stride(int columns)
 
 /* A tile in shared memory. In each pass of the block, stride / VECTOR threads fill a row. */
 struct tile {
-    float *samples;
+    real *samples;
     int stride, rows_per_pass;
     int lane, row; /* This thread's place in a pass. It idles unless row < rows_per_pass. */
 };
@@ -81,7 +81,7 @@ __device__ __forceinline__ range inside(int first, const convi_divisor &stride, 
             min(divide_up(max(size - first, 0), stride), count)};
 }
 
-template <class T, int COUNT> struct alignas(sizeof(T) * COUNT) pack {
+template <class T, int COUNT> struct alignas(sizeof(T) * COUNT < 16 ? sizeof(T) * COUNT : 16) pack {
     T sample[COUNT];
 };
 
@@ -116,20 +116,29 @@ template <class T, int COUNT> __device__ __forceinline__ pack<float, COUNT> wide
 }
 
 /*
- * Copies this thread's rows of COUNT columns. Floats use cp.async where the GPU has it. Integers
+ * Copies this thread's rows of COUNT columns. Reals use cp.async where the GPU has it. Integers
  * pass through registers, in batches so that the loads overlap.
  */
 template <int COUNT, class T>
-__device__ __forceinline__ void copy_rows(const T *from, int source_stride, float *target, int rows,
+__device__ __forceinline__ void copy_rows(const T *from, int source_stride, real *target, int rows,
                                           const tile &to)
 {
-    constexpr int BATCH = sizeof(T) * COUNT > 4 ? 6 : 12;
     const int target_stride = to.rows_per_pass * to.stride;
-    if constexpr (sizeof(T) == sizeof(float)) {
+    if constexpr (sizeof(T) == sizeof(real)) {
+        constexpr int PIECE = alignof(pack<T, COUNT>) / sizeof(T);
 #pragma unroll 4
         for (; rows > 0; rows -= to.rows_per_pass, from += source_stride, target += target_stride)
-            __pipeline_memcpy_async(target, from, sizeof(pack<T, COUNT>));
+#pragma unroll
+            for (int i = 0; i < COUNT; i += PIECE)
+                __pipeline_memcpy_async(target + i, from + i, PIECE * sizeof(T));
+    } else if constexpr (REAL_IS_F64) {
+#pragma unroll 2
+        for (; rows > 0; rows -= to.rows_per_pass, from += source_stride, target += target_stride)
+#pragma unroll
+            for (int i = 0; i < COUNT; i++)
+                target[i] = load_coherent(from + i);
     } else {
+        constexpr int BATCH = sizeof(T) * COUNT > 4 ? 6 : 12;
 #pragma unroll 1
         for (; rows > 0; rows -= BATCH * to.rows_per_pass) {
             uint2 bits[BATCH] = {};
@@ -157,7 +166,7 @@ __device__ __forceinline__ void copy_inside(const source &in, const T *corner, c
     const int row = rows.begin + to.row,
               source_stride = to.rows_per_pass * in.image.tile_row_stride;
     const T *const from = corner + ptrdiff_t(row) * in.image.tile_row_stride;
-    float *const target = to.samples + row * to.stride;
+    real *const target = to.samples + row * to.stride;
     if (in.vectors) {
         const int column = columns.begin + to.lane * VECTOR;
         if (column < columns.end)
@@ -182,7 +191,7 @@ __device__ __forceinline__ int border_column(const source &in, int column)
 }
 
 /* Loads a sample at any position, inside the image or in its border. */
-__device__ __forceinline__ float sample_with_border(const source &in, position at)
+__device__ __forceinline__ real sample_with_border(const source &in, position at)
 {
     if (unsigned(at.y) >= in.image.h || unsigned(at.x) >= in.image.w) {
         if (in.border == CONV_BORDER_CONSTANT)
@@ -246,7 +255,7 @@ __device__ __forceinline__ void prefetch_window(const source &in, const window &
  * Called by the whole block, once no thread needs the tile's old samples. Returns the window's
  * corner in the tile, to be read after await_tiles(). The rest of the tile holds anything.
  */
-__device__ __forceinline__ const float *load_tile(const source &in, window area, const tile &to)
+__device__ __forceinline__ const real *load_tile(const source &in, window area, const tile &to)
 {
     const view &image = in.image;
     ptrdiff_t corner = offset(image, area.corner);

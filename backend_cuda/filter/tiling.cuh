@@ -14,7 +14,7 @@
 namespace convi
 {
 
-constexpr int MAX_SHARED_FLOATS = DEFAULT_SHARED_BYTES / sizeof(float);
+constexpr int MAX_SHARED_REALS = DEFAULT_SHARED_BYTES / sizeof(real);
 
 /* How far ahead blocks prefetch. On an H100, 8-bit 3x3 gains 11%; at 600, f32 3x3 loses 12%. */
 constexpr int PREFETCH_TILES = 180;

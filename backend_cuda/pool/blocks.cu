@@ -18,29 +18,29 @@ struct pass {
     convi_layout work;          /* One thread for each element; its rows are the blocks. */
     convi_pool_axis down, across;
     bool is_last;
-    float scale; /* Keeps f32 sums from overflowing. The first pass applies it. */
+    real scale; /* Keeps sums from overflowing. The first pass applies it. */
     ptrdiff_t threads;
     void *in_data, *out_data;
-    float *ends_data;
+    real *ends_data;
 };
 
 /* An average accumulates in f64, which costs nothing in a loop that is bound by memory latency. */
-__device__ double accumulate(average, double sum, float sample)
+__device__ double accumulate(average, double sum, real sample)
 {
     return sum + sample;
 }
 
-__device__ float accumulate(maximum, float value, float sample)
+__device__ real accumulate(maximum, real value, real sample)
 {
     return maximum::combine(value, sample);
 }
 
-__device__ float finalize(average, double sum, double count)
+__device__ real finalize(average, double sum, double count)
 {
-    return float(sum / count);
+    return real(sum / count);
 }
 
-__device__ float finalize(maximum, float value, double)
+__device__ real finalize(maximum, real value, double)
 {
     return value;
 }
@@ -56,20 +56,22 @@ __device__ void pool_block(const pass &args, const Sample *column, element at)
     const ptrdiff_t last = (beyond < args.out.h ? beyond : args.out.h) - 1;
     if (first > last)
         return;
+    /* Sums of doubles have no wider type, so their samples are scaled instead. */
+    const real own_scale = args.is_last ? 1 : args.scale, scale = REAL_IS_F64 ? 1 : own_scale;
     const auto load = [&](ptrdiff_t position) {
         const ptrdiff_t y = position - axis.pad;
-        return size_t(y) < size_t(args.in.h) ? float(load_coherent(column + y * args.in.h_stride))
+        return size_t(y) < size_t(args.in.h) ? real(load_coherent(column + y * args.in.h_stride)) *
+                                                   (REAL_IS_F64 ? own_scale : 1)
                                              : Reducer::IDENTITY;
     };
 
     at.y = last;
-    const float scale = args.is_last ? 1 : args.scale;
     decltype(accumulate(Reducer(), 0, 0)) part = Reducer::IDENTITY;
 #pragma unroll 4
     for (ptrdiff_t position = next_block - 1; position >= first * axis.stride; position--) {
         part = accumulate(Reducer(), part, load(position));
         if (position == at.y * axis.stride) {
-            args.ends_data[at.offset(args.ends)] = float(part * scale);
+            args.ends_data[at.offset(args.ends)] = real(part * scale);
             at.y--;
         }
     }
@@ -79,15 +81,15 @@ __device__ void pool_block(const pass &args, const Sample *column, element at)
     ptrdiff_t position = next_block;
     part = Reducer::IDENTITY;
     for (at.y = first; at.y <= last; at.y++) {
-        const float end = args.ends_data[at.offset(args.ends)];
+        const real end = args.ends_data[at.offset(args.ends)];
 #pragma unroll 1
         for (; position < at.y * axis.stride + axis.taps; position++)
             part = accumulate(Reducer(), part, load(position));
         const auto whole = accumulate(Reducer(), part * scale, end);
-        const float result =
+        const real result =
             args.is_last
                 ? finalize(Reducer(), whole, columns * double(convi_pool_count(&args.down, at.y)))
-                : float(whole);
+                : real(whole);
         store_sample(args.out.type, args.out_data, at.offset(args.out), result);
     }
 }
@@ -110,11 +112,11 @@ convi_layout transposed(const convi_layout &l)
     return {l.type, l.memory, l.n, l.c, l.w, l.h, l.n_stride, l.c_stride, l.w_stride, l.h_stride};
 }
 
-/* A packed f32 layout with the input's batch, channels and order of axes. */
+/* A packed layout of reals, with the input's batch, channels and order of axes. */
 convi_layout packed(const convi_problem &p, ptrdiff_t h, ptrdiff_t w)
 {
     const ptrdiff_t c = p.in.c, pixel = p.in.c_stride == 1 ? c : 1;
-    return {CONV_F32,  CONV_DEVICE,           p.in.n,    c,    h, w,
+    return {REAL_TYPE, CONV_DEVICE,           p.in.n,    c,    h, w,
             c * h * w, pixel > 1 ? 1 : h * w, w * pixel, pixel};
 }
 
@@ -156,7 +158,7 @@ struct blocks_plan {
     {
     }
 
-    void run_pass(launch_sequence &sequence, pass args, void *in, float *ends, void *out) const
+    void run_pass(launch_sequence &sequence, pass args, void *in, real *ends, void *out) const
     {
         args.in_data = in;
         args.ends_data = ends;
@@ -166,8 +168,8 @@ struct blocks_plan {
 
     void run(launch_sequence &sequence, const convi_operands &operands) const
     {
-        float *middle = pointer_to<float>({convi_aligned_workspace(&operands), 0});
-        float *ends = middle + convi_element_count(&rows.in);
+        real *middle = pointer_to<real>({convi_aligned_workspace(&operands), 0});
+        real *ends = middle + convi_element_count(&rows.in);
         run_pass(sequence, columns, convi_pointer(operands.in), ends, middle);
         run_pass(sequence, rows, middle, ends, convi_pointer(operands.out));
     }
@@ -177,6 +179,8 @@ convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *
 {
     if (p->y.dilation > 1 || p->x.dilation > 1)
         return convi_decline("it needs a dilation of 1");
+    if (REAL_IS_F64 && !convi_separable_sums_suffice(p))
+        return convi_decline("its sums would be too long");
     const ptrdiff_t skipped = convi_max(p->y.stride / p->y.taps, p->x.stride / p->x.taps);
     if (workspace_floats(*p) * double(skipped + 1) >= 0x1p32)
         return convi_decline("its workspace would be too large");
@@ -197,12 +201,13 @@ conv_status prepare(const conv_context *ctx, const convi_problem *p, const void 
 {
     const conv_status status = prepare_plan<blocks_plan>(ctx, p, config, op);
     if (status == CONV_OK)
-        (*op)->workspace_bytes = size_t(workspace_floats(*p)) * sizeof(float) + CONVI_ALIGNMENT;
+        (*op)->workspace_bytes = size_t(workspace_floats(*p)) * sizeof(real) + CONVI_ALIGNMENT;
     return status;
 }
 
 } // namespace
 } // namespace convi::pool
 
-const convi_algorithm convi_cuda_pool_blocks = {"pool-blocks", CONVI_TYPES_WITHIN_F32,
-                                                convi::pool::configure, convi::pool::prepare};
+const convi_algorithm REAL_NAME(convi_cuda_pool_blocks) = {
+    "pool-blocks", CONVI_REAL_TYPES,           convi::pool::configure, convi::pool::prepare,
+    false,         &convi_cuda_pool_blocks_f64};

@@ -10,12 +10,13 @@ namespace
 {
 
 constexpr int MAX_THREADS = 1024;
-constexpr int SECTOR = 8; /* The floats in a sector, the unit of memory access. */
+constexpr int SECTOR = 32 / sizeof(real); /* The reals in a sector, the unit of memory access. */
 
 struct general_arguments {
     convi_layout in, out;
     convi_pool_axis y, x;
     bool maximum;
+    float scale;     /* As convi_pool_scale(), in f64. */
     int team, teams; /* Powers of two, whose product is the block. */
     int gap;         /* Between a team's threads: 1, unless neighbours take adjacent channels. */
     ptrdiff_t outputs;
@@ -41,21 +42,34 @@ __device__ double pool_partial(const general_arguments &args, element at, int me
     const ptrdiff_t row_stride = rows.count > 1 ? args.y.axis.dilation * args.in.h_stride : 0;
     const ptrdiff_t column_stride = columns.count > 1 ? args.x.axis.dilation * args.in.w_stride : 0;
     const ptrdiff_t rows_on = args.team / columns.count, columns_on = args.team % columns.count;
+    double carried = 0; /* In f64, a sum is compensated. */
     with_samples(args.in.type, args.in_data, [&](const auto *samples) {
         samples += element{at.n, at.c, rows.first, columns.first}.offset(args.in);
         ptrdiff_t row = member / columns.count, column = member % columns.count;
         const ptrdiff_t taps = (rows.count * columns.count - member + args.team - 1) / args.team;
 #pragma unroll 4
         for (ptrdiff_t tap = 0; tap < taps; tap++) {
-            result = combine(args.maximum, result,
-                             load_coherent(samples + row * row_stride + column * column_stride));
+            const double sample =
+                load_coherent(samples + row * row_stride + column * column_stride);
+            result = combine(args.maximum, result, REAL_IS_F64 ? sample * args.scale : sample);
+            if (REAL_IS_F64 && !args.maximum)
+                result = convi_carry(&carried, result);
             column += columns_on;
             const bool wraps = column >= columns.count;
             row += rows_on + wraps;
             column -= wraps ? columns.count : 0;
         }
     });
-    return result;
+    return REAL_IS_F64 && !args.maximum ? result + carried : result;
+}
+
+/* Rounding may take the mean of finite doubles just past the largest. */
+__device__ double mean_of(const general_arguments &args, double sum, element at)
+{
+    const double count =
+        double(convi_pool_count(&args.y, at.y)) * double(convi_pool_count(&args.x, at.x));
+    const double mean = sum / (REAL_IS_F64 ? count * args.scale : count);
+    return REAL_IS_F64 && isinf(mean) && isfinite(sum) ? copysign(DBL_MAX, sum) : mean;
 }
 
 __global__
@@ -82,9 +96,8 @@ __launch_bounds__(MAX_THREADS) void general_kernel(const __grid_constant__ gener
         if (!has_output || member > 0)
             continue;
         if (!args.maximum)
-            result /=
-                double(convi_pool_count(&args.y, at.y)) * double(convi_pool_count(&args.x, at.x));
-        store_sample(args.out.type, args.out_data, at.offset(args.out), float(result));
+            result = mean_of(args, result, at);
+        store_sample(args.out.type, args.out_data, at.offset(args.out), real(result));
     }
 }
 
@@ -121,6 +134,7 @@ convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *
                                     convi_pool_y(p),
                                     convi_pool_x(p),
                                     convi_is_max_pooling(p),
+                                    convi_pool_scale(p),
                                     team,
                                     teams,
                                     across ? teams : 1,
@@ -138,5 +152,9 @@ constexpr auto prepare = prepare_plan<launch_plan<general_arguments>>;
 } // namespace
 } // namespace convi::pool
 
-const convi_algorithm convi_cuda_pool_general = {"pool-general", CONVI_TYPES_WITHIN_F32,
-                                                 convi::pool::configure, convi::pool::prepare};
+const convi_algorithm REAL_NAME(convi_cuda_pool_general) = {"pool-general",
+                                                            CONVI_REAL_TYPES,
+                                                            convi::pool::configure,
+                                                            convi::pool::prepare,
+                                                            false,
+                                                            &convi_cuda_pool_general_f64};

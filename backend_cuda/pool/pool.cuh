@@ -13,45 +13,46 @@ constexpr int THREADS = 256;
 
 /* Samples and counts are multiplied by convi_pool_scale(), so that sums cannot overflow. */
 struct average {
-    static constexpr float IDENTITY = 0;
-    __device__ static float scaled(float sample, float scale)
+    static constexpr real IDENTITY = 0;
+    __device__ static real scaled(real sample, real scale)
     {
         return sample * scale;
     }
-    __device__ static float combine(float a, float b)
+    __device__ static real combine(real a, real b)
     {
         return a + b;
     }
-    __device__ static float finalize(float sum, float count)
+    __device__ static real finalize(real sum, real count)
     {
         return sum / count;
     }
     /* Divides many sums by one count, as two multiplications by the parts of its reciprocal. */
-    __device__ static auto finalizer(float count)
+    __device__ static auto finalizer(real count)
     {
-        const float high = (1 - 0x1p-22f) / count, low = fmaf(-high, count, 1) / count;
-        return [=](float sum) { return fmaf(sum, high, sum * low); };
+        const real high = (1 - REAL_CHOICE(0x1p-22f, 0x1p-51)) / count,
+                   low = REAL_MATH(fma)(-high, count, 1) / count;
+        return [=](real sum) { return REAL_MATH(fma)(sum, high, sum * low); };
     }
 };
 
 struct maximum {
-    static constexpr float IDENTITY = -INFINITY;
-    __device__ static float scaled(float sample, float)
+    static constexpr real IDENTITY = -INFINITY;
+    __device__ static real scaled(real sample, real)
     {
         return sample;
     }
     /* Unlike fmaxf(), passes NaN on. */
-    __device__ static float combine(float a, float b)
+    __device__ static real combine(real a, real b)
     {
         return max_or_nan(a, b);
     }
-    __device__ static float finalize(float value, float)
+    __device__ static real finalize(real value, real)
     {
         return value;
     }
-    __device__ static auto finalizer(float)
+    __device__ static auto finalizer(real)
     {
-        return [](float value) { return value; };
+        return [](real value) { return value; };
     }
 };
 
@@ -71,7 +72,7 @@ template <class Body> auto with_reducer(const convi_problem &problem, Body body)
 struct pool_params {
     view in, out;
     convi_pool_axis y, x;
-    float scale;
+    real scale;
 };
 
 /* Returns NULL, or the reason why f32 sums or 32-bit indices would not serve. */
@@ -100,10 +101,10 @@ inline void bind(pool_params &args, const convi_operands &operands)
 }
 
 /* As convi_pool_count(), without dilation, for the window that starts at `first`. */
-__device__ __forceinline__ float counted_from(const convi_pool_axis &a, int first)
+__device__ __forceinline__ real counted_from(const convi_pool_axis &a, int first)
 {
-    return float(min(first + int(a.axis.taps), int(a.counted_end)) -
-                 max(first, int(a.counted_begin)));
+    return real(min(first + int(a.axis.taps), int(a.counted_end)) -
+                max(first, int(a.counted_begin)));
 }
 
 /* Whether `count` adjacent windows, of which the first starts at `first`, count all their taps. */
@@ -154,15 +155,15 @@ __device__ __forceinline__ bool find_first(const thread_grid &grid, position &at
  */
 template <class Reducer, int N, class Load>
 __device__ __forceinline__ void pool_window(const pool_params &args, int y, int x,
-                                            float (&result)[N], Load load)
+                                            real (&result)[N], Load load)
 {
     const convi_taps rows = convi_pool_taps(&args.y, y), columns = convi_pool_taps(&args.x, x);
-    for (float &value : result)
+    for (real &value : result)
         value = Reducer::IDENTITY;
 #pragma unroll 1
     for (int i = 0; i < int(rows.count); i++) {
-        float row[N], tap[N];
-        for (float &value : row)
+        real row[N], tap[N];
+        for (real &value : row)
             value = Reducer::IDENTITY;
 #pragma unroll 4
         for (int j = 0; j < int(columns.count); j++) {
@@ -174,9 +175,9 @@ __device__ __forceinline__ void pool_window(const pool_params &args, int y, int 
         for (int c = 0; c < N; c++)
             result[c] = Reducer::combine(result[c], row[c]);
     }
-    const float count = float(int(convi_pool_count(&args.y, y))) *
-                        float(int(convi_pool_count(&args.x, x))) * args.scale;
-    for (float &value : result)
+    const real count = real(int(convi_pool_count(&args.y, y))) *
+                       real(int(convi_pool_count(&args.x, x))) * args.scale;
+    for (real &value : result)
         value = Reducer::finalize(value, count);
 }
 

@@ -24,20 +24,20 @@ struct tiles_arguments : pool_params {
 
 /* Window i is load(i) to load(i + taps - 1). A run is no longer than a window. */
 template <class Reducer, int RUN = SIDE, class Load>
-__device__ __forceinline__ void slide(int taps, float (&result)[SIDE], Load load)
+__device__ __forceinline__ void slide(int taps, real (&result)[SIDE], Load load)
 {
     if constexpr (RUN > 1)
         if (taps < RUN)
             return slide<Reducer, RUN / 2>(taps, result, load);
 #pragma unroll
     for (int first = 0; first < SIDE; first += RUN) {
-        float *windows = result + first, after[RUN];
+        real *windows = result + first, after[RUN];
 #pragma unroll
         for (int i = 0; i < RUN; i++) {
             windows[i] = load(first + i);
             after[i] = i > 0 ? load(first + taps - 1 + i) : Reducer::IDENTITY;
         }
-        float shared = Reducer::IDENTITY;
+        real shared = Reducer::IDENTITY;
         if constexpr (RUN == SIDE) {
 #pragma unroll(RUN / 2)
             for (int i = RUN; i < taps; i++)
@@ -61,14 +61,14 @@ __device__ __forceinline__ void slide(int taps, float (&result)[SIDE], Load load
 
 template <class Reducer>
 __device__ __forceinline__ void pool_column(const tiles_arguments &args, position top,
-                                            float (&result)[SIDE])
+                                            real (&result)[SIDE])
 {
     with_samples(args.in.type, args.in.data, [&](const auto *samples) {
         samples += offset(args.in, top);
         slide<Reducer>(int(args.y.axis.taps), result, [&](int i) {
             const bool inside = unsigned(top.y + i) < unsigned(args.in.h);
             return Reducer::scaled(
-                inside ? float(load_coherent(samples + ptrdiff_t(i) * args.in.h_stride))
+                inside ? real(load_coherent(samples + ptrdiff_t(i) * args.in.h_stride))
                        : Reducer::IDENTITY,
                 args.scale);
         });
@@ -76,10 +76,11 @@ __device__ __forceinline__ void pool_column(const tiles_arguments &args, positio
 }
 
 template <class Reducer>
-__global__ __launch_bounds__(THREADS,
-                             4) void tiles_kernel(const __grid_constant__ tiles_arguments args)
+__global__
+__launch_bounds__(THREADS,
+                  REAL_CHOICE(4, 2)) void tiles_kernel(const __grid_constant__ tiles_arguments args)
 {
-    __shared__ float tile[SIDE][TILE_STRIDE];
+    __shared__ real tile[SIDE][TILE_STRIDE];
     await_previous_kernel();
     const int thread = threadIdx.x;
     int index = blockIdx.x;
@@ -90,8 +91,8 @@ __global__ __launch_bounds__(THREADS,
     at.n = index;
     const int top = at.y - int(args.y.axis.pad), left = at.x - int(args.x.axis.pad);
 
-    float values[SIDE];
-    for (float &value : values)
+    real values[SIDE];
+    for (real &value : values)
         value = Reducer::IDENTITY;
     if (unsigned(left) < unsigned(args.in.w) && thread < args.width + int(args.x.axis.taps) - 1)
         pool_column<Reducer>(args, {at.n, at.c, top, left}, values);
@@ -100,7 +101,7 @@ __global__ __launch_bounds__(THREADS,
     __syncthreads();
 
     const int run_start = thread / SIDE * SIDE;
-    float *run = &tile[thread % SIDE][run_start];
+    real *run = &tile[thread % SIDE][run_start];
     if (run_start < args.width)
         slide<Reducer>(int(args.x.axis.taps), values, [&](int i) { return run[i]; });
     __syncthreads();
@@ -110,9 +111,9 @@ __global__ __launch_bounds__(THREADS,
 
     if (thread >= args.width || at.x >= args.out.w)
         return;
-    const float columns = counted_from(args.x, left) * args.scale;
+    const real columns = counted_from(args.x, left) * args.scale;
     if (count_all_taps(args.y, top, SIDE)) {
-        const auto finalize = Reducer::finalizer(columns * float(args.y.axis.taps));
+        const auto finalize = Reducer::finalizer(columns * real(args.y.axis.taps));
         for_rows<SIDE>(args.out, at, args.out.h - at.y,
                        [&](int row, auto *to) { store_sample(to, finalize(tile[row][thread])); });
         return;
@@ -157,5 +158,6 @@ constexpr auto prepare = prepare_plan<launch_plan<tiles_arguments>>;
 } // namespace
 } // namespace convi::pool
 
-const convi_algorithm convi_cuda_pool_tiles = {"pool-tiles", CONVI_TYPES_WITHIN_F32,
-                                               convi::pool::configure, convi::pool::prepare};
+const convi_algorithm REAL_NAME(convi_cuda_pool_tiles) = {
+    "pool-tiles", CONVI_REAL_TYPES,          convi::pool::configure, convi::pool::prepare,
+    false,        &convi_cuda_pool_tiles_f64};

@@ -174,6 +174,7 @@ static const convi_device cuda_device = {
     .rank = &convi_cuda_rank,
     .net = &convi_cuda_net,
     .missing = convi_cuda_missing,
+    .missing_f64 = convi_cuda_missing_f64,
 };
 
 const convi_backend convi_backend_cuda = {.device = &cuda_device};

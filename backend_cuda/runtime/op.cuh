@@ -108,28 +108,35 @@ conv_status prepare_two_stages(const conv_context *ctx, convi_op *first, ptrdiff
 
 /* Weights that are passed as a kernel parameter, and so lie in the constant bank. */
 struct param_weights {
-    static constexpr int CAPACITY = 896; /* What the arguments leave of 4 KB of parameters. */
-    float4 vectors[CAPACITY / 4];
+    static constexpr int CAPACITY =
+        3584 / sizeof(real); /* What the arguments leave of 4 KB of parameters. */
+    real4 vectors[CAPACITY / 4];
 
-    __device__ float4 vector(int index) const
+    __device__ real4 vector(int index) const
     {
         return vectors[index];
     }
-    __device__ float scalar(int index) const
+    __device__ real scalar(int index) const
     {
-        return reinterpret_cast<const float *>(vectors)[index];
+        return reinterpret_cast<const real *>(vectors)[index];
     }
 };
 
 /* Any number of weights, in global memory. */
 struct global_weights {
-    float *floats;
+    real *floats;
 
-    __device__ float4 vector(int index) const
+    __device__ real4 vector(int index) const
     {
+#ifdef REAL_IS_DOUBLE
+        const double2 *pairs = reinterpret_cast<const double2 *>(floats) + 2 * ptrdiff_t(index);
+        const double2 low = __ldg(pairs), high = __ldg(pairs + 1);
+        return {low.x, low.y, high.x, high.y};
+#else
         return __ldg(reinterpret_cast<const float4 *>(floats) + index);
+#endif
     }
-    __device__ float scalar(ptrdiff_t index) const
+    __device__ real scalar(ptrdiff_t index) const
     {
         return __ldg(floats + index);
     }
@@ -184,11 +191,11 @@ template <class Arguments> struct weighted_plan {
         bind(arguments, operands);
         void *parameters[] = {&arguments, global.floats ? (void *)&global : (void *)&param};
         sequence.launch_untyped(kernel(), unsigned(launch.blocks), launch.threads,
-                                launch.shared_floats * int(sizeof(float)), parameters);
+                                launch.shared_floats * int(sizeof(real)), parameters);
     }
 };
 
-/* Makes an operation of one launch. `pack` writes the weights into `floats` zeros. */
+/* Makes an operation of one launch. `pack` writes the weights into `reals` zeros. */
 template <class Arguments, class Pack>
 conv_status prepare_launch(const conv_context *ctx, const kernel_launch<Arguments> &launch,
                            ptrdiff_t floats, Pack pack, convi_op **op)
@@ -199,11 +206,11 @@ conv_status prepare_launch(const conv_context *ctx, const kernel_launch<Argument
     weighted_plan<Arguments> &plan = self->plan;
     launch_sequence setup(ctx, nullptr);
     if (launch.param_kernel && floats <= param_weights::CAPACITY)
-        pack(reinterpret_cast<float *>(plan.param.vectors));
+        pack(reinterpret_cast<real *>(plan.param.vectors));
     else if (setup.status == CONV_OK)
         setup.status = upload(ctx, floats, &plan.global.floats, pack);
     setup.load(plan.kernel());
-    setup.allow_shared(plan.kernel(), launch.shared_floats * int(sizeof(float)));
+    setup.allow_shared(plan.kernel(), launch.shared_floats * int(sizeof(real)));
     if (setup.status == CONV_OK)
         *op = &self->op;
     else

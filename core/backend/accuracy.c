@@ -132,7 +132,8 @@ bool convi_separable_sums_suffice(const convi_problem *p)
                          p->sums.mean_partial_sum) <= tolerance(p);
     const double longest = fmax(height, width);
     const double inexact = is_exact(p, longest) ? longest : height + width;
-    return convi_is_max_pooling(p) || (longest <= MAX_PLAIN_SIDE && inexact / 3 <= tolerance(p));
+    return convi_is_max_pooling(p) ||
+           ((longest <= MAX_PLAIN_SIDE || convi_is_f64(p)) && inexact / 3 <= tolerance(p));
 }
 
 /* The weights are symmetric, so the partial sums are on average a little over half of S. */

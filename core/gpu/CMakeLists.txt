@@ -4,3 +4,4 @@ conv_library_part(conv_gpu
   match/banks.c match/frame.c match/scorer.c match/templates.c
   rank/dilate.c rank/general.c rank/networks.c rank/plan.c rank/separable.c rank/sorted.c
   rank/tiles.c)
+conv_f64_sources(conv_gpu missing.c)

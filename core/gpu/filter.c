@@ -36,14 +36,15 @@ ptrdiff_t convi_general_weight_count(const convi_problem *p)
     return p->out.c + (p->out.c - 1) * p->filter_stride + (ptrdiff_t)convi_filter_taps(p);
 }
 
-void convi_pack_general_weights(const convi_problem *p, float *packed)
+void convi_pack_general_weights(const convi_problem *p, void *packed)
 {
-    memcpy(packed, p->epilogue.bias, p->out.c * sizeof *packed);
-    packed += p->out.c;
+    const ptrdiff_t bytes = convi_real_bytes(p);
+    char *weights = (char *)packed + p->out.c * bytes;
+    memcpy(packed, p->epilogue.any_bias, p->out.c * bytes);
     if (p->weights) {
-        memcpy(packed, p->weights, (convi_general_weight_count(p) - p->out.c) * sizeof *packed);
+        memcpy(weights, p->any_weights, (convi_general_weight_count(p) - p->out.c) * bytes);
     } else {
-        memcpy(packed, p->column, p->y.taps * sizeof *packed);
-        memcpy(packed + p->y.taps, p->row, p->x.taps * sizeof *packed);
+        memcpy(weights, p->any_column, p->y.taps * bytes);
+        memcpy(weights + p->y.taps * bytes, p->any_row, p->x.taps * bytes);
     }
 }

@@ -15,7 +15,7 @@ ptrdiff_t convi_merge_channels(convi_problem *problem);
 
 /* The `general` kernels take the biases, and then the filters, or else the column and the row. */
 ptrdiff_t convi_general_weight_count(const convi_problem *problem);
-void convi_pack_general_weights(const convi_problem *problem, float *packed);
+void convi_pack_general_weights(const convi_problem *problem, void *packed);
 
 /*
  * How many of a group's filters one block of a `direct` kernel computes. They share its loads, but

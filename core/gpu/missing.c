@@ -1,6 +1,6 @@
 /*
- * Runs backend/missing.h on a GPU. Small windows take one fused kernel. Other problems take three
- * operations on whole tensors, which lie in the workspace.
+ * Runs backend/missing.h on a GPU. Small windows in f32 take one fused kernel. Other problems take
+ * three operations on whole tensors, which lie in the workspace.
  */
 #include "gpu/missing.h"
 
@@ -87,7 +87,7 @@ static convi_missing_args args_of(const convi_problem *p, const convi_missing_jo
                                 .out_type = p->out.type,
                                 .border = p->border,
                                 .has_anchor = p->missing.has_anchor,
-                                .border_value = (float)p->border_value};
+                                .border_value = (real)p->border_value};
 }
 
 /* Whether a fused kernel can compute the problem within the error bounds, given a tile for it. */
@@ -114,8 +114,7 @@ static bool choose_tile(const convi_problem *p, const convi_missing_device *devi
     const int method = a->rule.method;
     const ptrdiff_t planes = method == CONVI_MISSING_ALPHA ? 1 : p->in.c;
     const ptrdiff_t width = CONVI_MISSING_TILE_WIDTH(method, device->group);
-    const ptrdiff_t row_bytes =
-        (width + 1) * CONVI_MISSING_PARTS(method) * (ptrdiff_t)sizeof(float);
+    const ptrdiff_t row_bytes = (width + 1) * CONVI_MISSING_PARTS(method) * (ptrdiff_t)sizeof(real);
     if ((p->in.c > MAX_FUSED_PIXEL && (planes == 1 || convi_is_interleaved(&p->in))) ||
         device->group % TILE_ROWS != 0 || convi_max(p->x.taps, p->x.stride) > width / 2 ||
         p->y.stride > TILE_ROWS)
@@ -139,15 +138,15 @@ static bool choose_tile(const convi_problem *p, const convi_missing_device *devi
 }
 
 /* Writes the weights as gpu/missing_args.h describes. Returns the factor that they have got. */
-static float pack_weights(const convi_problem *p, float *to)
+static real pack_weights(const convi_problem *p, real *to)
 {
     if (p->kind == CONVI_POOLING) {
         for (ptrdiff_t i = 0; i < p->y.taps + p->x.taps; i++)
             to[i] = i < p->y.taps ? convi_pool_scale(p) : 1;
         return convi_pool_scale(p);
     }
-    const float scale = convi_missing_has_weights(p->missing.method) ? convi_filter_scale(p) : 1;
-    const float column_scale =
+    const real scale = convi_missing_has_weights(p->missing.method) ? convi_filter_scale(p) : 1;
+    const real column_scale =
         p->weights || scale == 1 ? 1 : convi_overflow_scale(p, p->column, p->y.taps);
     for (ptrdiff_t y = 0; !p->weights && y < p->y.taps; y++)
         *to++ = p->column[y] * column_scale;
@@ -164,14 +163,14 @@ static conv_status prepare_fused(const conv_context *ctx, const convi_problem *p
 {
     const ptrdiff_t filter_floats = launch.constant_count;
     launch.constant_count += p->y.taps * p->x.taps + 1;
-    float *constants = convi_allocate_zeroed(ctx, launch.constant_count, sizeof *constants);
+    real *constants = convi_allocate_zeroed(ctx, launch.constant_count, sizeof *constants);
     if (!constants)
         return CONV_ERR_MEMORY;
     launch.constants = memcpy(constants, launch.constants, filter_floats * sizeof *constants);
-    const float scale = pack_weights(p, constants + filter_floats);
+    const real scale = pack_weights(p, constants + filter_floats);
     launch.args.rule.min_weight *= scale;
     launch.args.tap_weight =
-        convi_has_weights(p) ? scale * constants[0] / (float)(p->y.taps * p->x.taps) : scale;
+        convi_has_weights(p) ? scale * constants[0] / (real)(p->y.taps * p->x.taps) : scale;
     const conv_status status = device->prepare(ctx, &launch, op);
     if (status == CONV_OK)
         (*op)->algorithm = "fused";
@@ -254,10 +253,10 @@ conv_status convi_gpu_missing(const conv_context *ctx, const convi_problem *p,
     if (!filters)
         return CONV_ERR_MEMORY;
     const convi_missing_launch launch = {.args = args_of(p, &job),
-                                         .constants = (const float *)filters,
+                                         .constants = (const real *)filters,
                                          .constant_count = 2 * p->out.c};
     convi_missing_launch fused = launch;
-    status = !algorithm && can_fuse(p) && choose_tile(p, device, &fused)
+    status = !REAL_IS_F64 && !algorithm && can_fuse(p) && choose_tile(p, device, &fused)
                  ? prepare_fused(ctx, p, device, fused, op)
                  : CONV_ERR_UNSUPPORTED;
     if (status == CONV_ERR_UNSUPPORTED)

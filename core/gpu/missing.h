@@ -18,7 +18,7 @@ typedef struct convi_missing_launch {
     convi_missing_args args;
     ptrdiff_t groups;
     int local_bytes;
-    const float *constants;
+    const real *constants;
     ptrdiff_t constant_count;
 } convi_missing_launch;
 
@@ -28,6 +28,7 @@ typedef struct convi_missing_device {
                            convi_op **op);
 } convi_missing_device;
 
+#define convi_gpu_missing REAL_NAME(convi_gpu_missing)
 conv_status convi_gpu_missing(const conv_context *ctx, const convi_problem *problem,
                               const char *algorithm, const convi_missing_device *device,
                               convi_op **op);

@@ -11,7 +11,7 @@ enum {
     CONVI_MISSING_TILE_ROWS = 16
 };
 
-/* The floats of a pixel in a fused kernel's tile, and the pixels of a row. One more pads it. */
+/* The reals of a pixel in a fused kernel's tile, and the pixels of a row. One more pads it. */
 #define CONVI_MISSING_PARTS(method)                                                                \
     ((method) == CONVI_MISSING_ALPHA ? 4 : (method) == CONVI_MISSING_MEAN ? 2 : 1)
 #define CONVI_MISSING_TILE_WIDTH(method, group)                                                    \
@@ -43,13 +43,13 @@ typedef struct convi_missing_args {
     convi_index in_slice_bytes, out_slice_bytes, split_slice_stride, filtered_slice_stride;
     convi_missing_rule rule;
     int in_type, out_type, border, has_anchor;
-    float border_value;
+    real border_value;
 
     /* The rest is for the fused kernels. A tile has one channel or, with alpha, all of them. */
     int tile_rows, tile_columns; /* Of its outputs. */
     int tiles_down, tiles_across;
     int is_separable;
-    float tap_weight; /* The mean weight of a tap, with the scale that prevents an overflow. */
+    real tap_weight; /* The mean weight of a tap, with the scale that prevents an overflow. */
 } convi_missing_args;
 
 #endif

@@ -24,8 +24,8 @@ enum {
 };
 
 /* A value; or a value and its weight; or three colours and alpha. */
-typedef struct __attribute__((aligned(4 * PARTS))) pixel {
-    float part[PARTS];
+typedef struct __attribute__((aligned(sizeof(real) * PARTS))) pixel {
+    real part[PARTS];
 } pixel;
 
 INLINE convi_index offset_in(const convi_missing_tensor *t, element at)
@@ -53,7 +53,7 @@ INLINE int count_before(convi_index end, convi_index first, int count)
 
 /* Loads BLOCK rows of a column of the input, from `at` down, which may lie in the border. */
 INLINE void load_block(const convi_missing_args *a, GLOBAL const unsigned char *in, element at,
-                       float *samples)
+                       real *samples)
 {
     const convi_index top = at.y, stride = a->in.h_stride;
     at.x = wide_border_index(a->border, at.x, a->in.w);
@@ -75,7 +75,7 @@ INLINE void load_block(const convi_missing_args *a, GLOBAL const unsigned char *
     }
 }
 
-INLINE convi_weighted split_sample(const convi_missing_args *a, float sample, float alpha,
+INLINE convi_weighted split_sample(const convi_missing_args *a, real sample, real alpha,
                                    bool is_alpha)
 {
     return IS_ALPHA ? convi_alpha_split(sample, alpha, is_alpha)
@@ -91,7 +91,7 @@ INLINE element window_of(const convi_missing_args *a, element at)
 }
 
 INLINE void split_item(const convi_missing_args *a, GLOBAL const unsigned char *in,
-                       GLOBAL float *out, convi_index index)
+                       GLOBAL real *out, convi_index index)
 {
     element at = find_block(&a->split, divmod_wide(&index, a->slice_items));
     const convi_index z = index - a->z.pad, slice = wide_border_index(a->border, z, a->in_slices);
@@ -102,7 +102,7 @@ INLINE void split_item(const convi_missing_args *a, GLOBAL const unsigned char *
     at.x = slice < 0 ? -1 : x; /* A slice of a constant border is read as a column of it. */
     in += slice < 0 ? 0 : slice * a->in_slice_bytes;
     const element last = {at.n, a->in.c - 1, at.y, at.x};
-    float samples[BLOCK], alphas[BLOCK] = {0};
+    real samples[BLOCK], alphas[BLOCK] = {0};
     load_block(a, in, at, samples);
     if (IS_ALPHA)
         load_block(a, in, last, alphas);
@@ -124,7 +124,7 @@ INLINE void split_item(const convi_missing_args *a, GLOBAL const unsigned char *
 }
 
 /* Loads the values and weights of `count` rows. Without weights, they repeat the values. */
-INLINE void load_parts(const convi_missing_tensor *t, GLOBAL const float *values, element at,
+INLINE void load_parts(const convi_missing_tensor *t, GLOBAL const real *values, element at,
                        convi_index row_step, int count, convi_weighted *parts)
 {
     const convi_index weights = convi_missing_has_weights(METHOD) ? t->n * t->n_stride : 0;
@@ -137,25 +137,25 @@ INLINE void load_parts(const convi_missing_tensor *t, GLOBAL const float *values
 }
 
 /* Takes a split sample's weight or, without weights, its value. */
-INLINE bool is_valid(float anchor)
+INLINE bool is_valid(real anchor)
 {
-    return METHOD == CONVI_MISSING_MEAN ? anchor > 0 : anchor >= -FLT_MAX;
+    return METHOD == CONVI_MISSING_MEAN ? anchor > 0 : anchor >= -REAL_MAX;
 }
 
-INLINE float merge_sample(const convi_missing_args *a, convi_weighted filtered,
-                          bool anchor_is_valid, convi_missing_filter filter)
+INLINE real merge_sample(const convi_missing_args *a, convi_weighted filtered, bool anchor_is_valid,
+                         convi_missing_filter filter)
 {
     const bool is_mean = METHOD == CONVI_MISSING_MEAN;
     const bool has_samples = is_mean ? filtered.weight > a->rule.min_weight * filter.sum
                                      : filtered.value != a->rule.fill;
-    const float output = convi_missing_finish(
+    const real output = convi_missing_finish(
         &a->rule, is_mean ? convi_missing_mean(filtered.value, filtered.weight, filter)
                           : filtered.value + filter.bias);
     return (anchor_is_valid & has_samples) ? output : a->rule.marker;
 }
 
-INLINE void merge_item(const convi_missing_args *a, GLOBAL const float *filtered,
-                       GLOBAL const float *split, GLOBAL const convi_missing_filter *filters,
+INLINE void merge_item(const convi_missing_args *a, GLOBAL const real *filtered,
+                       GLOBAL const real *split, GLOBAL const convi_missing_filter *filters,
                        GLOBAL unsigned char *out, convi_index index)
 {
     const element at = find_block(&a->out, divmod_wide(&index, a->slice_items));
@@ -178,7 +178,7 @@ INLINE void merge_item(const convi_missing_args *a, GLOBAL const float *filtered
     convi_index offset = offset_in(&a->out, at);
     UNROLL
     for (int r = 0; r < BLOCK; r++, offset += a->out.h_stride) {
-        const float output =
+        const real output =
             IS_ALPHA ? convi_alpha_merge(&a->rule, own[r], other[r], at.c == a->out.c - 1, filter)
                      : merge_sample(a, own[r], !a->has_anchor || is_valid(other[r].weight), filter);
         if (r < count)
@@ -218,7 +218,7 @@ INLINE int channel_of(const convi_missing_args *a, int c)
 INLINE void load_pixels(const convi_missing_args *a, GLOBAL const unsigned char *in, element at,
                         bool is_plain, pixel *pixels)
 {
-    float samples[CHANNELS * BLOCK];
+    real samples[CHANNELS * BLOCK];
     if (IS_ALPHA && a->in.has_vectors && (size_t)in % 16 == 0 && at.x >= 0 && at.x < a->in.w &&
         at.y >= 0 && at.y + BLOCK <= a->in.h) {
         load_rows(in, a->in_type, offset_in(&a->in, at), a->in.h_stride, BLOCK, CHANNELS, samples);
@@ -267,7 +267,7 @@ INLINE void load_tile(const convi_missing_args *a, GLOBAL const unsigned char *i
     }
 }
 
-INLINE void add_pixel(pixel *total, pixel term, float weight)
+INLINE void add_pixel(pixel *total, pixel term, real weight)
 {
     UNROLL
     for (int c = 0; c < PARTS; c++)
@@ -276,7 +276,7 @@ INLINE void add_pixel(pixel *total, pixel term, float weight)
 }
 
 /* Adds a 1-D correlation to RUN accumulators. Its sliding window is a ring of registers. */
-INLINE void correlate(LOCAL const pixel *line, int gap, GLOBAL const float *weights, int taps,
+INLINE void correlate(LOCAL const pixel *line, int gap, GLOBAL const real *weights, int taps,
                       pixel *totals)
 {
     pixel window[RUN];
@@ -289,7 +289,7 @@ INLINE void correlate(LOCAL const pixel *line, int gap, GLOBAL const float *weig
         for (int tap = 0; tap < RUN; tap++) {
             if (tap >= taps)
                 return;
-            const float weight = weights[tap];
+            const real weight = weights[tap];
             window[(tap + RUN - 1) % RUN] = line[(tap + RUN - 1) * gap];
             UNROLL
             for (int r = 0; r < RUN; r++)
@@ -299,8 +299,7 @@ INLINE void correlate(LOCAL const pixel *line, int gap, GLOBAL const float *weig
 }
 
 /* Replaces RUN pixels of a line by the sum of the correlations of `lines` adjacent lines. */
-INLINE void filter_run(LOCAL pixel *first, int gap, GLOBAL const float *weights, int taps,
-                       int lines)
+INLINE void filter_run(LOCAL pixel *first, int gap, GLOBAL const real *weights, int taps, int lines)
 {
     pixel totals[RUN];
     UNROLL
@@ -317,7 +316,7 @@ INLINE void filter_run(LOCAL pixel *first, int gap, GLOBAL const float *weights,
 
 /* For strides of 1. Work-items take runs down the columns, and if separable, then along the rows.
  */
-INLINE void filter_tile(const convi_missing_args *a, GLOBAL const float *weights, LOCAL pixel *tile)
+INLINE void filter_tile(const convi_missing_args *a, GLOBAL const real *weights, LOCAL pixel *tile)
 {
     const int x = ITEM % WIDTH, along = ITEM / TILE_ROWS * RUN;
     filter_run(tile + ITEM / WIDTH * RUN * STRIDE + x, STRIDE, weights, (int)a->y.taps,
@@ -331,7 +330,7 @@ INLINE void filter_tile(const convi_missing_args *a, GLOBAL const float *weights
     }
 }
 
-INLINE pixel pool_line(LOCAL const pixel *line, int gap, int taps, float scale)
+INLINE pixel pool_line(LOCAL const pixel *line, int gap, int taps, real scale)
 {
     pixel total = empty_pixel();
     for (int i = 0; i < taps; i++)
@@ -344,14 +343,14 @@ INLINE bool merge_alpha(const convi_missing_args *a, const convi_missing_filter 
                         GLOBAL unsigned char *out, convi_index offset, pixel total, int taps,
                         bool is_plain)
 {
-    const float alpha = total.part[PARTS - 1], full = a->tap_weight * (float)taps;
+    const real alpha = total.part[PARTS - 1], full = a->tap_weight * (real)taps;
     const bool is_visible = alpha > a->rule.min_weight * filters->sum;
     if (is_visible == is_plain)
         return is_visible;
     UNROLL
     for (int c = 0; c < PARTS; c++) {
         const convi_missing_filter filter = {filters->sum, filters[c].bias};
-        const float weight = is_plain || c == PARTS - 1 ? full : alpha;
+        const real weight = is_plain || c == PARTS - 1 ? full : alpha;
         total.part[c] =
             convi_activate(a->rule.activation, convi_missing_mean(total.part[c], weight, filter));
     }
@@ -392,7 +391,7 @@ INLINE bool merge_tile(const convi_missing_args *a, GLOBAL const convi_missing_f
             all_visible &= merge_alpha(a, own, out, offset, total, taps, is_plain);
         } else {
             const convi_weighted both = {total.part[0], total.part[PARTS - 1]};
-            const float output = merge_sample(a, both, anchors >> y & 1, *own);
+            const real output = merge_sample(a, both, anchors >> y & 1, *own);
             store_pixel(out, a->out_type, offset, 1, &output);
         }
     }
@@ -406,7 +405,7 @@ INLINE void run_tile(const convi_missing_args *a, GLOBAL const unsigned char *in
                      unsigned index, bool has_strides, LOCAL pixel *tile)
 {
     const tile_place t = find_tile(a, index);
-    LOCAL float *has_transparent = tile[WIDTH].part; /* In the padding of the first row. */
+    LOCAL real *has_transparent = tile[WIDTH].part; /* In the padding of the first row. */
     if (ITEM == 0)
         *has_transparent = 0;
     ROLLED
@@ -421,7 +420,7 @@ INLINE void run_tile(const convi_missing_args *a, GLOBAL const unsigned char *in
                 anchors &= is_valid(anchor[y * STRIDE].part[PARTS - 1]) ? ~0u : ~(1u << y);
         }
         if (!has_strides)
-            filter_tile(a, (GLOBAL const float *)(filters + a->out.c), tile);
+            filter_tile(a, (GLOBAL const real *)(filters + a->out.c), tile);
         for (int y = 0; has_strides && ITEM < WIDTH && y < a->tile_rows; y++)
             tile[y * STRIDE + ITEM] = pool_line(tile + y * (int)a->y.stride * STRIDE + ITEM, STRIDE,
                                                 (int)a->y.taps, a->tap_weight);
