@@ -19,4 +19,5 @@ conv_library_part(conv_opencl
   runtime/copy.c runtime/device.c runtime/limits.c runtime/loader.c runtime/memory.c runtime/op.c
   runtime/platforms.c runtime/program.c runtime/queues.c
   "${CMAKE_CURRENT_BINARY_DIR}/sources.c")
+conv_f64_sources(conv_opencl filter/general.c filter/missing.c)
 target_include_directories(conv_opencl SYSTEM PRIVATE "${CONV_OPENCL_INCLUDE_DIR}")

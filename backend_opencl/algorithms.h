@@ -21,7 +21,9 @@ extern const convi_fft_device convi_cl_fft;
 extern const convi_match_device convi_cl_match;
 extern const convi_rank_device convi_cl_rank;
 extern const convi_net_device convi_cl_net;
-convi_op_factory convi_cl_missing;
+extern const convi_algorithm convi_cl_general_f64, convi_cl_pool_general_f64;
+
+convi_op_factory convi_cl_missing, convi_cl_missing_f64;
 
 /* Two functions of convi_cl_fft. */
 convi_repair_plan *convi_cl_prepare_repair(convi_resources *owner, const convi_problem *problem,

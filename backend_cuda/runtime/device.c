@@ -175,6 +175,7 @@ static const convi_device cuda_device = {
     .net = &convi_cuda_net,
     .missing = convi_cuda_missing,
     .missing_f64 = convi_cuda_missing_f64,
+    .has_tiled_f64 = true,
 };
 
 const convi_backend convi_backend_cuda = {.device = &cuda_device};

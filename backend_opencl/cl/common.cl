@@ -84,11 +84,15 @@ INLINE bool is_within(int index, int size)
 
 INLINE int type_bytes(int type)
 {
-    return type == F32 ? 4 : type == U8 ? 1 : 2;
+    return type == F32 ? 4 : type == U8 ? 1 : REAL_IS_F64 && type == F64 ? 8 : 2;
 }
 
-INLINE float load(global const uchar *at, int type, ptrdiff_t i)
+INLINE real load(global const uchar *at, int type, ptrdiff_t i)
 {
+#ifdef REAL_IS_DOUBLE
+    if (type == F64)
+        return ((global const double *)at)[i];
+#endif
     if (type == F32)
         return ((global const float *)at)[i];
     if (type == I16)
@@ -96,8 +100,14 @@ INLINE float load(global const uchar *at, int type, ptrdiff_t i)
     return type == U8 ? at[i] : ((global const ushort *)at)[i];
 }
 
-INLINE void store(global uchar *at, int type, ptrdiff_t i, float value)
+INLINE void store(global uchar *at, int type, ptrdiff_t i, real value)
 {
+#ifdef REAL_IS_DOUBLE
+    if (type == F64) {
+        ((global double *)at)[i] = value;
+        return;
+    }
+#endif
     if (type == F32)
         ((global float *)at)[i] = value;
     else if (type == U8)
@@ -109,17 +119,17 @@ INLINE void store(global uchar *at, int type, ptrdiff_t i, float value)
 }
 
 /* Unlike fmax(), propagates NaN. */
-INLINE float max_or_nan(float a, float b)
+INLINE real max_or_nan(real a, real b)
 {
     return a > b || isnan(a) ? a : b;
 }
 
-INLINE float accumulate(int reducer, float total, float sample, float weight)
+INLINE real accumulate(int reducer, real total, real sample, real weight)
 {
     return reducer == MAXIMUM ? max_or_nan(total, sample) : total + sample * weight;
 }
 
-INLINE float identity(int reducer)
+INLINE real identity(int reducer)
 {
     return reducer == MAXIMUM ? -INFINITY : 0;
 }
@@ -139,37 +149,38 @@ INLINE float inverse_of(float scale)
 }
 
 /* Clamps a finite scaled value, so that rounding errors cannot make it overflow when unscaled. */
-INLINE float saturated(float value, float scale)
+INLINE real saturated(real value, real scale)
 {
-    return isfinite(value) ? clamp(value, -FLT_MAX * scale, FLT_MAX * scale) : value;
+    return isfinite(value) ? clamp(value, -REAL_MAX * scale, REAL_MAX * scale) : value;
 }
 
 /* Returns the mean of `count` samples that were multiplied by `scale` before they were summed. */
-INLINE float mean_of(float sum, float count, float scale)
+INLINE real mean_of(real sum, real count, float scale)
 {
-    return saturated(precise_divide(sum, count), scale) * inverse_of(scale);
+    return saturated(REAL_CHOICE(precise_divide(sum, count), sum / count), scale) *
+           inverse_of(scale);
 }
 
 /*
  * A step of a compensated sum (Dekker's Fast2Sum): moves `*rest` into `*total`, and leaves in it
  * what the rounding lost. The next terms are added to that.
  */
-INLINE void fast_two_sum(float *total, float *rest)
+INLINE void fast_two_sum(real *total, real *rest)
 {
-    const float sum = *total + *rest;
+    const real sum = *total + *rest;
     *rest = isfinite(sum) ? *rest - (sum - *total) : 0;
     *total = sum;
 }
 
-/* Kahan's sum stands in for double precision. */
+/* Kahan's sum stands in for a wider type. */
 typedef struct long_sum {
-    float total, excess;
+    real total, excess;
 } long_sum;
 
-INLINE void add_to(long_sum *sum, float value)
+INLINE void add_to(long_sum *sum, real value)
 {
-    const float corrected = value - sum->excess, total = sum->total + corrected;
-    const float excess = (total - sum->total) - corrected;
+    const real corrected = value - sum->excess, total = sum->total + corrected;
+    const real excess = (total - sum->total) - corrected;
     sum->excess = isfinite(excess) ? excess : 0;
     sum->total = total;
 }
@@ -178,8 +189,8 @@ INLINE void add_to(long_sum *sum, float value)
  * A tree reduction in local memory, which the whole work-group must call. A team is `members`
  * work-items, a power of two, that lie `gap` apart. Member 0 gets the team's result.
  */
-INLINE float team_reduce(local float *partials, int reducer, float value, int member, int members,
-                         int gap)
+INLINE real team_reduce(local real *partials, int reducer, real value, int member, int members,
+                        int gap)
 {
     for (int distance = members / 2; distance > 0; distance /= 2) {
         partials[ITEM] = value;

@@ -15,8 +15,9 @@ typedef long wide;
 typedef long long wide __attribute__((aligned(8))); /* As on the device, on i386 too. */
 #endif
 
-/* The types that load(), store() and type_bytes() handle. The host sets them by type_code(). */
-enum { F32, U8, U16, I16 };
+/* The types that load(), store() and type_bytes() handle. The host sets them by type_code(). Only a
+ * program that is built with REAL_IS_DOUBLE takes F64. */
+enum { F32, U8, U16, I16, F64 };
 
 /* The values of conv_border. */
 enum { CONSTANT, REPLICATE, REFLECT, REFLECT101, WRAP };
@@ -39,7 +40,9 @@ static inline int type_code(conv_type type)
         return U16;
     case CONV_I16:
         return I16;
-    case CONVI_TYPES_BEYOND_F32:
+    case CONV_F64:
+        return F64;
+    case CONVI_NOT_SAMPLE_TYPES:
         break;
     }
     __builtin_unreachable();

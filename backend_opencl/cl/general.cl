@@ -11,8 +11,8 @@ INLINE wide tap_at(const wide_axis *a, wide output, wide limit)
     return min(distance, a->taps);
 }
 
-INLINE float weight_at(const general_args *args, global const float *weights, wide k, wide c,
-                       wide y, wide x)
+INLINE real weight_at(const general_args *args, global const real *weights, wide k, wide c, wide y,
+                      wide x)
 {
     weights += args->out.c;
     if (args->is_separable)
@@ -21,8 +21,8 @@ INLINE float weight_at(const general_args *args, global const float *weights, wi
 }
 
 /* Reduces one team member's part of a window. Pooling skips the padding. */
-INLINE float window_partial(const general_args *args, global const uchar *in,
-                            global const float *weights, element at, int member)
+INLINE real window_partial(const general_args *args, global const uchar *in,
+                           global const real *weights, element at, int member)
 {
     const int reducer = args->constants.reducer, border = args->constants.border;
     const bool pools = reducer != WEIGHTED_SUM;
@@ -42,9 +42,9 @@ INLINE float window_partial(const general_args *args, global const uchar *in,
             for (wide x = left + member % args->team_columns; x < right; x += args->team_columns) {
                 from.x = wide_border_index(
                     border, at.x * args->x.stride - args->x.pad + x * args->x.dilation, args->in.w);
-                const float sample = from.y < 0 || from.x < 0 ? args->border_value
-                                                              : load(in, args->constants.in.type,
-                                                                     offset_of(&args->in, from));
+                const real sample = from.y < 0 || from.x < 0 ? args->border_value
+                                                             : load(in, args->constants.in.type,
+                                                                    offset_of(&args->in, from));
                 if (reducer == MAXIMUM)
                     sum.total = max_or_nan(sum.total, sample);
                 else
@@ -55,7 +55,7 @@ INLINE float window_partial(const general_args *args, global const uchar *in,
     return sum.total;
 }
 
-INLINE float counted(const wide_axis *a, wide output)
+INLINE real counted(const wide_axis *a, wide output)
 {
     return tap_at(a, output, a->counted_end) - tap_at(a, output, a->counted_begin);
 }
@@ -63,7 +63,7 @@ INLINE float counted(const wide_axis *a, wide output)
 /* Neighbouring work-items take adjacent channels if those are first, and else share a window. */
 KERNEL general(const general_args args, OPERANDS)
 {
-    local float partials[GROUP];
+    local real partials[GROUP];
     const traits f = args.constants;
     const int members = args.team_rows * args.team_columns, teams = GROUP / members;
     const int member = args.is_channels_first ? ITEM / teams : ITEM % members;
@@ -72,13 +72,13 @@ KERNEL general(const general_args args, OPERANDS)
          first += get_num_groups(0) * teams) {
         const element at =
             find_element(&args.out, args.is_channels_first, min(first + team, args.outputs - 1));
-        float value =
-            window_partial(&args, AT(const uchar, in), AT(const float, weights), at, member);
+        real value =
+            window_partial(&args, AT(const uchar, in), AT(const real, weights), at, member);
         value = team_reduce(partials, f.reducer, value, member, members,
                             args.is_channels_first ? teams : 1);
         if (member == 0 && first + team < args.outputs) {
             if (f.reducer == WEIGHTED_SUM)
-                value += AT(const float, weights)[at.c];
+                value += AT(const real, weights)[at.c];
             if (f.reducer == AVERAGE)
                 value = mean_of(value, counted(&args.y, at.y) * counted(&args.x, at.x), args.scale);
             if (f.has_residual)

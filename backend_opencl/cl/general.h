@@ -11,7 +11,7 @@ typedef struct general_args {
     wide_axis y, x;
     wide outputs, channels, filters; /* The last two count within a group. */
     wide filter_stride;
-    float border_value;
+    real border_value;
     convi_activation activation;
     float scale; /* As convi_pool_scale(). */
     int is_separable;

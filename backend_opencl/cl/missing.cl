@@ -8,15 +8,17 @@
 KERNEL split_missing(const convi_missing_args args, OPERANDS)
 {
     FOR_EACH_INDEX (index, args.items)
-        split_item(&args, AT(const uchar, in), AT(float, out), index);
+        split_item(&args, AT(const uchar, in), AT(real, out), index);
 }
 
 KERNEL merge_missing(const convi_missing_args args, OPERANDS)
 {
     FOR_EACH_INDEX (index, args.items)
-        merge_item(&args, AT(const float, in), AT(const float, residual), FILTER_TABLE,
+        merge_item(&args, AT(const real, in), AT(const real, residual), FILTER_TABLE,
                    AT(uchar, out), index);
 }
+
+#ifndef REAL_IS_DOUBLE
 
 KERNEL filter_missing(const convi_missing_args args, OPERANDS, local pixel *tile)
 {
@@ -28,3 +30,5 @@ KERNEL pool_missing(const convi_missing_args args, OPERANDS, local pixel *tile)
 {
     run_tile(&args, AT(const uchar, in), FILTER_TABLE, AT(uchar, out), get_group_id(0), true, tile);
 }
+
+#endif

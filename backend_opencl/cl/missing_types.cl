@@ -14,12 +14,16 @@ INLINE float4 load_vector(global const uchar *in, int type, wide first)
 }
 
 INLINE void load_rows(global const uchar *in, int type, wide first, wide stride, int rows,
-                      int samples, float *to)
+                      int samples, real *to)
 {
     type = IN_TYPE;
     UNROLL
     for (int r = 0; r < rows; r++, first += stride) {
-        const float4 v = samples > 1 ? load_vector(in, type, first) : (float4)load(in, type, first);
+        if (samples == 1) {
+            to[r] = load(in, type, first);
+            continue;
+        }
+        const float4 v = load_vector(in, type, first);
         const float pixel[] = {v.x, v.y, v.z, v.w};
         UNROLL
         for (int c = 0; c < samples; c++)
@@ -27,10 +31,11 @@ INLINE void load_rows(global const uchar *in, int type, wide first, wide stride,
     }
 }
 
-INLINE void store_pixel(global uchar *out, int type, wide first, int samples, const float *from)
+INLINE void store_pixel(global uchar *out, int type, wide first, int samples, const real *from)
 {
     if (samples == 1)
         store(out, type, first, *from);
+#ifndef REAL_IS_DOUBLE /* Only the fused kernels store whole pixels. */
     else if (type == F32)
         ((global float4 *)out)[first >> 2] = vload4(0, from);
     else if (type == U8)
@@ -39,4 +44,5 @@ INLINE void store_pixel(global uchar *out, int type, wide first, int samples, co
         ((global short4 *)out)[first >> 2] = convert_short4_sat_rte(vload4(0, from));
     else
         ((global ushort4 *)out)[first >> 2] = convert_ushort4_sat_rte(vload4(0, from));
+#endif
 }

@@ -26,23 +26,19 @@ typedef struct repairer {
     const convi_cl_kernel *check, *repair;
 } repairer;
 
-static conv_status describe_device(const conv_context *ctx, convi_repair_device *device)
+static convi_repair_device describe_device(const conv_context *ctx)
 {
     const convi_cl_state *state = convi_cl(ctx);
-    cl_device_fp_config doubles = 0;
-    conv_status status = CONV_OK;
-    CONVI_CL_READ_DEVICE(status, state->device, CL_DEVICE_DOUBLE_FP_CONFIG, doubles);
     const bool fits_group = state->group >= GROUP && state->local_bytes >= GROUP_LOCAL_BYTES;
     const int work_groups = state->units * GROUPS_PER_UNIT;
-    *device = (convi_repair_device){
+    return (convi_repair_device){
         .group = fits_group ? GROUP : CONVI_CL_MIN_GROUP,
         .work_groups = work_groups,
-        .has_f64 = doubles != 0,
+        .has_f64 = state->has_f64,
         .busy_tiles = work_groups,
         .slot_budget = (size_t)fmin(SLOT_BUDGET, (double)state->memory_bytes / 32),
         .max_spectra_bytes =
             (size_t)fmin((double)state->largest_buffer, (double)state->memory_bytes / 4)};
-    return status;
 }
 
 static double count_waves(const convi_repair_args *args)
@@ -101,14 +97,12 @@ static void make_spectra(convi_resources *owner, const repairer *self, const con
 convi_repair_plan *convi_cl_prepare_repair(convi_resources *owner, const convi_problem *problem,
                                            const convi_fft_tiling *tiling)
 {
-    convi_repair_device device;
     repairer *self = convi_own_host(owner, 1, sizeof *self);
     if (!self)
         return NULL;
     self->ctx = owner->ctx;
-    owner->status = describe_device(self->ctx, &device);
-    if (owner->status == CONV_OK)
-        owner->status = choose_tiles(problem, tiling, device, self);
+    const convi_repair_device device = describe_device(self->ctx);
+    owner->status = choose_tiles(problem, tiling, device, self);
     convi_repair_upload(owner, problem, &self->plan);
     if (self->plan.needs_no_check)
         return &self->plan;

@@ -35,7 +35,8 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
                            .channels = p->in.c / p->groups,
                            .filters = p->out.c / p->groups,
                            .filter_stride = p->filter_stride,
-                           .border_value = v.border_value,
+                           .border_value =
+                               convi_has_weights(p) ? (real)p->border_value : v.border_value,
                            .activation = v.activation,
                            .scale = v.scale,
                            .is_separable = !p->weights,
@@ -52,7 +53,7 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, cons
     const general_args *args = config;
     const ptrdiff_t items = convi_min(convi_element_count(&p->out), CONVI_CL_MAX_INDEX / GROUP) *
                             args->team_rows * args->team_columns;
-    const convi_cl_op_desc desc = {{convi_cl_source_general, GROUP},
+    const convi_cl_op_desc desc = {{convi_cl_source_general, GROUP, .is_f64 = REAL_IS_F64},
                                    "general",
                                    args,
                                    sizeof *args,
@@ -60,14 +61,14 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, cons
     if (!convi_has_weights(p))
         return convi_cl_op_create(ctx, &desc, NULL, 0, op);
 
-    const size_t bytes = convi_general_weight_count(p) * sizeof(float);
-    float *weights = convi_allocate(ctx, bytes, 1);
+    const size_t bytes = convi_general_weight_count(p) * sizeof(real);
+    real *weights = convi_allocate(ctx, bytes, 1);
     if (weights)
         convi_pack_general_weights(p, weights);
     return convi_cl_op_create(ctx, &desc, weights, bytes, op);
 }
 
-const convi_algorithm convi_cl_general = {"general", CONVI_TYPES_WITHIN_F32, configure, prepare,
-                                          true};
-const convi_algorithm convi_cl_pool_general = {"pool-general", CONVI_TYPES_WITHIN_F32, configure,
-                                               prepare};
+const convi_algorithm REAL_NAME(convi_cl_general) = {
+    "general", CONVI_REAL_TYPES, configure, prepare, true, .f64 = &convi_cl_general_f64};
+const convi_algorithm REAL_NAME(convi_cl_pool_general) = {
+    "pool-general", CONVI_REAL_TYPES, configure, prepare, .f64 = &convi_cl_pool_general_f64};

@@ -24,7 +24,8 @@ static conv_status prepare(const conv_context *ctx, const convi_missing_launch *
         {convi_cl_source_missing,
          group_size(ctx),
          {{"IN_TYPE", type_code((conv_type)args.in_type)}, {"METHOD", args.rule.method}},
-         .is_elastic = launch->local_bytes == 0},
+         .is_elastic = launch->local_bytes == 0,
+         .is_f64 = REAL_IS_F64},
         KERNELS[launch->kernel],
         &args,
         sizeof args,
@@ -36,8 +37,8 @@ static conv_status prepare(const conv_context *ctx, const convi_missing_launch *
                               bytes, op);
 }
 
-conv_status convi_cl_missing(const conv_context *ctx, const convi_problem *problem,
-                             const char *algorithm, convi_op **op)
+conv_status REAL_NAME(convi_cl_missing)(const conv_context *ctx, const convi_problem *problem,
+                                        const char *algorithm, convi_op **op)
 {
     const convi_missing_device device = {group_size(ctx), convi_cl(ctx)->local_bytes, prepare};
     return convi_gpu_missing(ctx, problem, algorithm, &device, op);

@@ -38,6 +38,7 @@ static conv_status fit_to_device(convi_cl_state *state)
     while ((size_t)state->group > limits.group)
         state->group /= 2;
     state->units = (int)convi_max(limits.units, 1);
+    state->has_f64 = limits.doubles != 0;
     state->largest_buffer =
         limits.largest_buffer < PTRDIFF_MAX ? (size_t)limits.largest_buffer : PTRDIFF_MAX;
     state->memory_bytes =
@@ -127,6 +128,7 @@ static const convi_device opencl_device = {
     .rank = &convi_cl_rank,
     .net = &convi_cl_net,
     .missing = convi_cl_missing,
+    .missing_f64 = convi_cl_missing_f64,
 };
 
 const convi_backend convi_backend_opencl = {.device = &opencl_device};

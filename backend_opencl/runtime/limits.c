@@ -44,6 +44,7 @@ conv_status convi_cl_read_limits(cl_device_id device, convi_cl_limits *limits)
     CONVI_CL_READ_DEVICE(status, device, CL_DEVICE_MAX_MEM_ALLOC_SIZE, limits->largest_buffer);
     CONVI_CL_READ_DEVICE(status, device, CL_DEVICE_GLOBAL_MEM_SIZE, limits->memory_bytes);
     CONVI_CL_READ_DEVICE(status, device, CL_DEVICE_MAX_COMPUTE_UNITS, limits->units);
+    CONVI_CL_READ_DEVICE(status, device, CL_DEVICE_DOUBLE_FP_CONFIG, limits->doubles);
     if (status != CONV_OK)
         return status;
     if (!compiles || long_width == 0)

@@ -18,6 +18,7 @@ typedef struct convi_cl_limits {
     size_t group;
     cl_ulong local_bytes, largest_buffer, memory_bytes;
     cl_uint units;
+    cl_device_fp_config doubles; /* 0 without f64. */
 } convi_cl_limits;
 
 /* In limits.c. Fails with CONV_ERR_UNAVAILABLE, and the reason, if conv cannot use the device. */

@@ -15,6 +15,8 @@ static void format_options(const convi_cl_build *build, char *text)
 {
     const char *const end = text + CONVI_CL_OPTION_BYTES;
     text += snprintf(text, end - text, "-cl-std=CL1.2 -w -DGROUP=%d", build->group);
+    if (build->is_f64)
+        text += snprintf(text, end - text, " -DREAL_IS_DOUBLE");
     for (int i = 0; i < CONVI_COUNT(build->sizes) && build->sizes[i].name; i++)
         text += snprintf(text, end - text, " -D%s=%d", build->sizes[i].name, build->sizes[i].value);
     const int *fields = build->constants;
@@ -89,12 +91,27 @@ void convi_cl_cache_release(convi_cl_cache *cache)
     convi_mutex_destroy(&cache->mutex);
 }
 
+static conv_status fail_without_f64(cl_device_id device)
+{
+    char name[256] = "";
+    conv_status status = CONV_OK;
+    CONVI_CL_READ_DEVICE(status, device, CL_DEVICE_NAME, name);
+    return status != CONV_OK
+               ? status
+               : convi_fail(
+                     CONV_ERR_UNSUPPORTED,
+                     "the OpenCL device '%s' cannot compute in f64, since it lacks cl_khr_fp64",
+                     name);
+}
+
 static conv_status create(const conv_context *ctx, const convi_cl_build *build, const char *name,
                           convi_cl_kernel *kernel)
 {
     if (!convi_cl_is_alive())
         return convi_cl_fail_forked();
     convi_cl_state *state = convi_cl(ctx);
+    if (build->is_f64 && !state->has_f64)
+        return fail_without_f64(state->device);
     cl_program program = NULL;
     cl_kernel made = NULL;
     size_t max_group = 0;

@@ -41,6 +41,7 @@ typedef struct convi_cl_build {
     const void *constants;
     size_t constants_bytes;
     bool is_elastic; /* Too large a kernel gets a smaller group, not CONV_ERR_UNSUPPORTED. */
+    bool is_f64; /* Defines REAL_IS_DOUBLE. On a device without f64 that is CONV_ERR_UNSUPPORTED. */
 } convi_cl_build;
 
 /* A FIFO cache of programs. An evicted program lives on until its kernels are released. */

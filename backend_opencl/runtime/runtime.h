@@ -17,6 +17,7 @@ typedef struct convi_cl_state {
     int group; /* The maximum work-group size: a power of two, 64 to 256. */
     int local_bytes;
     int units;
+    bool has_f64;
     size_t largest_buffer, memory_bytes;
     double specialised_work; /* See convi_cl_specialises(). */
 

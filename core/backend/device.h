@@ -129,8 +129,10 @@ typedef struct convi_device {
     const struct convi_fft_device *fft;
     const struct convi_match_device *match;
     const struct convi_rank_device *rank;
-    convi_op_factory *missing,
-        *missing_f64; /* For problems with missing data. See backend/missing.h. */
+    /* For problems with missing data, in f32 and in f64. See backend/missing.h. */
+    convi_op_factory *missing, *missing_f64;
+    /* Whether every such GPU has tiled kernels for f64. If not, jobs in f64 prefer the CPU. */
+    bool has_tiled_f64;
 } convi_device;
 
 #endif

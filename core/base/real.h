@@ -20,7 +20,11 @@
  * picks what differs between them.
  */
 #ifdef REAL_IS_DOUBLE
+#ifdef __i386__ /* A kernel's arguments must be laid out as on the device. */
+typedef double real __attribute__((aligned(8)));
+#else
 typedef double real;
+#endif
 #define REAL_NAME(name) name##_f64
 #define REAL_CHOICE(for_f32, for_f64) for_f64
 #else

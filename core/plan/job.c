@@ -4,24 +4,31 @@
 #include "base/error.h"
 #include "plan/problem.h"
 
-conv_status convi_job_add(conv_job *job, double flops, double bytes, bool on_device)
+static conv_status add(conv_job *job, double flops, bool is_f64, double bytes, bool on_device)
 {
     conv_job sum = CONV_JOB_INIT;
     const conv_status status =
         job ? convi_struct_read("conv_job", job, &sum, sizeof sum) : convi_fail_null("the job");
     if (status != CONV_OK)
         return status;
+    const double f64_flops = sum.flops * sum.f64_share + (is_f64 ? flops : 0);
     sum.flops += flops;
+    sum.f64_share = f64_flops > 0 ? f64_flops / sum.flops : 0;
     sum.bytes += bytes;
     sum.on_device |= on_device;
     return convi_struct_write("conv_job", job, &sum, sizeof sum);
 }
 
+conv_status convi_job_add(conv_job *job, double flops, double bytes, bool on_device)
+{
+    return add(job, flops, false, bytes, on_device);
+}
+
 static conv_status add_to_job(const convi_problem *problem, double flops, conv_job *job)
 {
     const int passes = 1 + convi_missing_has_weights(problem->missing.method);
-    return convi_job_add(job, passes * flops, convi_problem_bytes(problem),
-                         convi_problem_uses(problem, CONV_DEVICE));
+    return add(job, passes * flops, convi_is_f64(problem), convi_problem_bytes(problem),
+               convi_problem_uses(problem, CONV_DEVICE));
 }
 
 conv_status conv_desc_job(const conv_desc *desc, const conv_tensor *input,

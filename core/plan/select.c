@@ -131,16 +131,6 @@ double convi_min_cost(const conv_context *ctx, const convi_problem *problem)
     return convi_min_seconds(&(convi_row_table){row_name, configure_row, prepare_row, &r});
 }
 
-static conv_status create_with_missing(const conv_context *ctx, const convi_problem *problem,
-                                       const char *algorithm, convi_op **op)
-{
-    convi_op_factory *create =
-        convi_is_f64(problem) ? ctx->device->missing_f64 : ctx->device->missing;
-    return create ? create(ctx, problem, algorithm, op)
-                  : convi_fail(CONV_ERR_UNSUPPORTED, "the %s back end takes no missing data in f64",
-                               ctx->backend);
-}
-
 conv_status convi_op_create(const conv_context *ctx, const convi_problem *problem,
                             const char *algorithm, convi_op **op)
 {
@@ -148,7 +138,8 @@ conv_status convi_op_create(const conv_context *ctx, const convi_problem *proble
     if (problem->kind == CONVI_TRANSPOSED)
         return convi_transposed_create(ctx, problem, algorithm, op);
     if (problem->missing.method != CONVI_MISSING_NONE)
-        return create_with_missing(ctx, problem, algorithm, op);
+        return (convi_is_f64(problem) ? ctx->device->missing_f64
+                                      : ctx->device->missing)(ctx, problem, algorithm, op);
     if (problem->in.d > 0 && (problem->kind == CONVI_CONVOLUTION || problem->kind == CONVI_POOLING))
         return convi_volume_create(ctx, problem, algorithm, op);
 

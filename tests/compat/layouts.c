@@ -118,6 +118,7 @@ static void job(void)
     DEFAULT(double, bytes, 0);
     DEFAULT(int, on_device, 0);
     DEFAULT(int, threads, 0);
+    DEFAULT(double, f64_share, 0);
 }
 
 static void context_options(void)

@@ -7,10 +7,25 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
+/* OpenCL's f64 is optional. Any other refusal than the documented one fails the test. */
 bool test_has_f64(void)
 {
-    return !test_backend_is_gpu();
+    static int has_f64 = -1;
+    if (strcmp(test_backend(), "opencl") != 0 || has_f64 >= 0)
+        return has_f64 != 0;
+    conv_context *ctx = test_context(1);
+    const conv_pool_desc desc = CONV_POOL_DESC_INIT;
+    const conv_tensor pixel = conv_tensor_planar(NULL, CONV_F64, 1, 1, 1, 1);
+    conv_plan *plan;
+    const conv_status status = conv_plan_create_pool(ctx, &desc, &pixel, &pixel, NULL, &plan);
+    has_f64 = status == CONV_OK;
+    if (!has_f64)
+        CHECK_ERROR(status, CONV_ERR_UNSUPPORTED, "OpenCL device f64 cl_khr_fp64");
+    conv_plan_destroy(plan);
+    conv_context_destroy(ctx);
+    return has_f64;
 }
 
 conv_type draw_sample_type(rng *random)

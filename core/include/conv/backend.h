@@ -46,17 +46,18 @@ typedef struct conv_platform_info {
 /** The size of a piece of work, for conv_backend_choose(). conv_desc_job() fills one in. */
 typedef struct conv_job {
     size_t struct_size;
-    double flops;  /**< Over all the runs that will share one context. */
-    double bytes;  /**< Read and written, likewise. */
-    int on_device; /**< Nonzero if any of the data is in device memory. */
-    int threads;   /**< What a CPU context would be given; 0 for the default. */
+    double flops;     /**< Over all the runs that will share one context. */
+    double bytes;     /**< Read and written, likewise. */
+    int on_device;    /**< Nonzero if any of the data is in device memory. */
+    int threads;      /**< What a CPU context would be given; 0 for the default. */
+    double f64_share; /**< The part of `flops`, from 0 to 1, that is computed in f64. */
 } conv_job;
 
 /* clang-format off */
 #define CONV_BACKEND_INFO_INIT {sizeof(conv_backend_info), 0, 0, 0, 0, {0}}
 #define CONV_DEVICE_INFO_INIT {sizeof(conv_device_info), {0}, {0}, {0}, 0, 0, 0, 0}
 #define CONV_PLATFORM_INFO_INIT {sizeof(conv_platform_info), NULL, NULL, NULL, NULL, NULL}
-#define CONV_JOB_INIT {sizeof(conv_job), 0, 0, 0, 0}
+#define CONV_JOB_INIT {sizeof(conv_job), 0, 0, 0, 0, 0}
 /* clang-format on */
 
 /** The name of back end 0, 1, ..., built or not; NULL past the last. */
