@@ -344,7 +344,7 @@ void result_convert_rows(result *out, int64_t first, int64_t count)
     clip_stats_add(&out->lost, lost);
     if (out->stored.has_alpha && out->settings.plain_alpha && !out->has_visible_pixel)
         out->has_visible_pixel =
-            channel_varies(&rows.stored, image_alpha_channel(&rows.stored), &(float){0});
+            channel_varies(&rows.stored, image_alpha_channel(&rows.stored), &(double){0});
     rows.stored.view.data = view_row(&rows.stored.view, 0, 0, 0);
     rows.stored.view.offset = 0;
     carry_convert_samples(&out->change, out->format, &rows.stored);

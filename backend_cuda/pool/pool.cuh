@@ -30,7 +30,7 @@ struct average {
     __device__ static auto finalizer(real count)
     {
         const real high = (1 - REAL_CHOICE(0x1p-22f, 0x1p-51)) / count,
-                   low = REAL_MATH(fma)(-high, count, 1) / count;
+                   low = REAL_MATH(fma)(-high, count, real(1)) / count;
         return [=](real sum) { return REAL_MATH(fma)(sum, high, sum * low); };
     }
 };
