@@ -175,7 +175,7 @@ bool npy_holds(const char *name, const char *shape, const char *values)
 
 bool decodes_to(const char *name, const char *shape, const char *values)
 {
-    shell("conv filter '%s' decoded.npy --kernel box:1", name);
+    shell("conv filter '%s' decoded.npy --kernel box:1 --type f32", name);
     return ended_with(0, NULL) && npy_holds("decoded.npy", shape, values);
 }
 

@@ -30,7 +30,7 @@ static void check_image(const char *path, char *const *cells)
 {
     const int64_t height = atoi(cells[HEIGHT]), width = atoi(cells[WIDTH]);
 
-    shell("conv filter '%s' out.npy --kernel box:1 --strip", path);
+    shell("conv filter '%s' out.npy --kernel box:1 --type f32 --strip", path);
     if (!ended_with(0, NULL))
         return;
     const conv_tensor array = read_npy("out.npy");

@@ -331,8 +331,9 @@ TEST(shared_cases_on_files)
 
     for (int i = 0; folder && i < COUNT_OF(cases); i++)
         if (cases[i].present &&
-            shell("conv filter '%s/%s' a.npy %s && conv filter '%s/%s.expected.npy' b.npy "
-                  "--kernel box:1 && cmp a.npy b.npy",
-                  folder, cases[i].input, cases[i].options, folder, cases[i].expected) != 0)
+            shell(
+                "conv filter '%s/%s' a.npy %s --type f32 && conv filter '%s/%s.expected.npy' b.npy "
+                "--kernel box:1 --type f32 && cmp a.npy b.npy",
+                folder, cases[i].input, cases[i].options, folder, cases[i].expected) != 0)
             FAIL("%s: %s%s", cases[i].input, last_output(), last_messages());
 }

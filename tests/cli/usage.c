@@ -46,7 +46,7 @@ TEST(wrong_usage_exits_with_2)
         {"--kernel gauss:2048", "up to 2047"},
         {"--kernel gauss:1,", "gauss:1.5"},
         {"--kernel box:2.5", "'box:2.5'"},
-        {"--type u32", "u8|u16|f32"},
+        {"--type u32", "u8|u16|i16|f32|f64"},
         {"--backend metal", "'metal'"},
         {"--threads 1025", "1024"},
         {"--layout whc", "hwc|chw|nhw"},

@@ -131,6 +131,16 @@ TEST(api_chooses_by_the_size_of_the_job)
     REQUIRE_OK(conv_backend_choose(&job, &chosen));
     CHECK(is_available(chosen) && is_gpu(chosen) == is_available("gpu"));
 
+    /* Only CUDA is taken for f64, and a job keeps the share of its work that is in f64. */
+    job.f64_share = 1;
+    REQUIRE_OK(conv_backend_choose(&job, &chosen));
+    CHECK(!is_gpu(chosen) || is_available("cuda"));
+    job = (conv_job)CONV_JOB_INIT;
+    const conv_tensor doubles = conv_tensor_planar(NULL, CONV_F64, 1, 3, 10, 20);
+    CHECK_OK(conv_desc_job(&p.desc, &p.input.view, &doubles, &job));
+    CHECK_OK(conv_desc_job(&p.desc, &p.input.view, &p.output.view, &job));
+    CHECK_THAT(job.f64_share, ==, 0.5);
+
     job = (conv_job)CONV_JOB_INIT;
     p.input.view.memory = CONV_DEVICE;
     CHECK_OK(conv_desc_job(&p.desc, &p.input.view, &p.output.view, &job));
