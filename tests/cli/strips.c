@@ -182,7 +182,7 @@ static void check_rows_of(const char *path)
 
     test_note("%s", path);
     REQUIRE(image_load(path, &options, &whole) && input_open(path, &file));
-    row_reader *in = rows_open_input(file, &options, 256);
+    row_reader *in = rows_open_input(file, &options, 208);
     const int64_t *size = whole.view.size;
     REQUIRE(in && image_allocate(&row, whole.view.type,
                                  (int64_t[]){1, size[AXIS_C], 1, size[AXIS_W]}, INT64_MAX));
