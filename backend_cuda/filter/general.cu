@@ -27,14 +27,14 @@ void bind(general_arguments &arguments, const convi_operands &operands)
         arguments.residual = convi_pointer(operands.residual);
 }
 
-struct blocked_sum {
+template <class Run> struct blocked_sum {
     double total;
-    real run = 0;
+    Run run = 0;
     int terms = 0;
 
-    __device__ void add(real sample, real weight)
+    __device__ void add(Run sample, Run weight)
     {
-        run = REAL_MATH(fma)(sample, weight, run);
+        run = fma(sample, weight, run);
         if (++terms == RUN)
             *this = next_run();
     }
@@ -44,11 +44,12 @@ struct blocked_sum {
     {
         if (!REAL_IS_F64)
             return {total + run};
-        const real lost = real(convi_carry(&total, run));
+        const Run lost = Run(convi_carry(&total, run));
         return {total, lost};
     }
 };
 
+template <class Run>
 __device__ real sum_window(const general_arguments &args, const global_weights &weights,
                            element out)
 {
@@ -58,7 +59,7 @@ __device__ real sum_window(const general_arguments &args, const global_weights &
     const ptrdiff_t first_channel = out.c / (problem.out.c / problem.groups) * channels;
     const ptrdiff_t filter = problem.out.c + out.c * problem.filter_stride;
 
-    blocked_sum sum = {weights.scalar(out.c)};
+    blocked_sum<Run> sum = {weights.scalar(out.c)};
     for (ptrdiff_t i = 0; i < y.taps; i++) {
         const ptrdiff_t row = convi_border_index(
             problem.border, out.y * y.stride - y.pad + i * y.dilation, problem.in.h);
@@ -89,7 +90,9 @@ __launch_bounds__(THREADS) void general_kernel(const __grid_constant__ general_a
     for (ptrdiff_t index = ptrdiff_t(blockIdx.x) * THREADS + threadIdx.x; index < args.outputs;
          index += ptrdiff_t(gridDim.x) * THREADS) {
         const element out = find_element(problem.out, index);
-        real sum = sum_window(args, weights, out);
+        real sum = sum_window<real>(args, weights, out);
+        if (!REAL_IS_F64 && !isfinite(sum)) /* A run may have overflowed. */
+            sum = sum_window<double>(args, weights, out);
         if (problem.epilogue.has_residual)
             sum += load_sample(problem.epilogue.residual.type, args.residual,
                                out.offset(problem.epilogue.residual));

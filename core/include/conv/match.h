@@ -3,7 +3,7 @@
  *
  * A matcher serves one call at a time, and allocates only when a frame's layout changes or it
  * finds more than it has before. Frames have the templates' channel count, and any type, strides
- * and memory. Types are not rescaled: 200 is the same sample in u8, u16 and f32.
+ * and memory. Types are not rescaled: 200 is the same sample in u8, u16, i16 and f32.
  */
 #ifndef CONV_MATCH_H
 #define CONV_MATCH_H

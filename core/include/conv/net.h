@@ -5,7 +5,7 @@
  * go by name, as in ONNX, and the net keeps its own copy of all that it is given. It serves one
  * call at a time, and allocates only in a new plan's first run, or to select more rows than before.
  *
- * Here a tensor has ONNX's axes, and rank 0 is a scalar. Data is computed in f32; u8 and u16
+ * Here a tensor has ONNX's axes, and rank 0 is a scalar. Data is computed in f32; u8, u16 and i16
  * become f32 without scaling. CONV_I64 is for shapes, axes and indices. For the arithmetic of
  * ONNX's other types, see conv_net_declare_element().
  *
@@ -123,7 +123,8 @@ CONV_API conv_status conv_net_add_input(conv_net *net, const char *name, int64_t
 
 /**
  * Has runs refuse integers for an input that is declared CONV_F32, or all else for CONV_I64, since
- * they divide differently. u8 and u16 pass as f32. An input takes any type until it is declared.
+ * they divide differently. u8, u16 and i16 pass as f32. An input takes any type until it is
+ * declared.
  */
 CONV_API conv_status conv_net_declare_type(conv_net *net, const char *name, conv_type type);
 

@@ -1,7 +1,7 @@
 /*
  * How a net represents each of ONNX's element types.
  *
- *     float                      f32; an input may be u8 or u16
+ *     float                      f32; an input may be u8, u16 or i16
  *     8 and 16 bits, and bool    as float, which holds each of their values exactly
  *     int32 and int64            i64, and constant for each plan
  *     double                     f32, and also f64 where it is constant

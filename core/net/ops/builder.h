@@ -126,7 +126,7 @@ convi_view convi_emit(convi_builder *b, convi_step step);
 void convi_copy_into(convi_builder *b, convi_view from, convi_view to);
 /* Copies a value to a new buffer. `layout` is as for convi_new_value(). */
 convi_view convi_copy_of(convi_builder *b, convi_view view, const convi_view *layout);
-/* Returns an f32 value unchanged, converts u8 and u16, and refuses i64. */
+/* Returns an f32 value unchanged, converts u8, u16 and i16, and refuses i64. */
 convi_view convi_as_f32(convi_builder *b, convi_view view);
 
 /*
