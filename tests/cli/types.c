@@ -87,7 +87,8 @@ TEST(values_of_a_gradient_in_f64)
     if (!needs(CONV_HAS_TIFF, "libtiff") || !test_data("cases/f64.tif"))
         return;
     image got = {0}, wanted = {0};
-    shell("conv filter \"$CONV_TEST_DATA/cases/f64.tif\" out.npy --kernel sobel-x --backend %s",
+    shell("conv filter \"$CONV_TEST_DATA/cases/f64.tif\" out.npy --kernel sobel-x --strip "
+          "--backend %s",
           test_backend());
     REQUIRE(ended_with(0, NULL) && image_load("out.npy", &READING, &got) &&
             image_load(test_data("cases/f64.expected.npy"), &READING, &wanted));
