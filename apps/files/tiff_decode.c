@@ -320,7 +320,7 @@ static bool read_row_by_row(row_request *request)
     TIFF *tiff = request->decoder->in.tiff;
     const int64_t row_bytes = prepare_codec(tiff, page), height = request->rows.size[AXIS_H];
     const bool is_direct = plane_count(page) == 1 && !request->palette.divisor &&
-                           sample_format_is_native(page->format);
+                           sample_format_is_native(page->format) && !is_inverted_as_stored(page);
     image out = {.view = request->rows};
 
     if (!tiff_check(row_bytes > 0) || (page->codec != CODEC_NONE && !open_scanners(request)))
