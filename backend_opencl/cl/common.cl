@@ -107,6 +107,8 @@ INLINE void store(global uchar *at, int type, ptrdiff_t i, real value)
         ((global double *)at)[i] = value;
         return;
     }
+    /* NVIDIA's conversions from double do not turn NaN into 0. */
+    value = type != F32 && isnan(value) ? 0 : value;
 #endif
     if (type == F32)
         ((global float *)at)[i] = value;
