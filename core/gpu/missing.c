@@ -97,6 +97,9 @@ static bool can_fuse(const convi_problem *problem)
     convi_measure_sums(&p);
     if (p.y.dilation > 1 || p.x.dilation > 1 || p.in.d > 0)
         return false;
+    /* A fused kernel tells a maximum by its method, which is another if there is only a border. */
+    if (convi_is_max_pooling(&p) && p.missing.method != CONVI_MISSING_MAXIMUM)
+        return false;
     if (p.kind == CONVI_POOLING)
         return convi_separable_sums_suffice(&p);
     /* Only a quotient lets the weights be scaled down, so that a blur's sums cannot overflow. */
