@@ -11,6 +11,8 @@ namespace
 {
 
 constexpr int GROUP = 256;
+constexpr int MIN_BLOCKS =
+    4; /* With more, the tiled kernel spills, and on an H100 f32 is slower. */
 constexpr int F32 = CONV_F32;
 
 using precise = double;
@@ -75,9 +77,10 @@ INLINE void store_precise(void *at, int type, ptrdiff_t i, precise value)
 using bytes = unsigned char;
 using pass_kernel = void(convi_resize_pass, const bytes *, const bytes *, bytes *);
 
-__global__ __launch_bounds__(GROUP) void tile_kernel(const __grid_constant__ convi_resize_pass pass,
-                                                     const bytes *in, const bytes *tables,
-                                                     bytes *out)
+__global__
+__launch_bounds__(GROUP,
+                  MIN_BLOCKS) void tile_kernel(const __grid_constant__ convi_resize_pass pass,
+                                               const bytes *in, const bytes *tables, bytes *out)
 {
     __shared__ float tile[TILE_ROWS * TILE_COLUMNS];
     await_previous_kernel();

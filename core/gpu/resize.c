@@ -53,6 +53,7 @@ static double span_of(const convi_resize_axis *axis, ptrdiff_t taps, ptrdiff_t o
 static ptrdiff_t choose_tile_width(const convi_problem *p, convi_resize_device device,
                                    ptrdiff_t channels, double rows_of_tiles)
 {
+    enum { SECTOR = 32 };
     const convi_resize_axis *x = &p->resize.x;
     ptrdiff_t columns = TILE_COLUMNS, width;
     do {
@@ -63,7 +64,9 @@ static ptrdiff_t choose_tile_width(const convi_problem *p, convi_resize_device d
     } while (columns >= convi_max(device.group, 4 * p->x.taps * channels) &&
              rows_of_tiles * (double)convi_div_up(p->out.w, width) * device.group <
                  2.0 * FULL_ITEMS * device.units);
-    return width;
+    /* Where the stores outnumber the loads, their runs start at whole sectors. */
+    const bool aligns = convi_resize_step(x) < 1 && width >= 2 * SECTOR && width < p->out.w;
+    return aligns ? width / SECTOR * SECTOR : width;
 }
 
 const char *convi_resize_plan_tiles(const convi_problem *p, convi_resize_device device,

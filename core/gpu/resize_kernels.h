@@ -6,6 +6,10 @@
 
 enum { TILE_ROWS = CONVI_RESIZE_TILE_ROWS, TILE_COLUMNS = CONVI_RESIZE_TILE_COLUMNS };
 
+/* The loads of two taps overlap. */
+#define UNROLL_TAPS _Pragma("unroll 2")
+#define UNROLL_TERMS _Pragma("unroll 4")
+
 #define FIRST_TAPS(axis) ((GLOBAL const int *)(tables + (axis).first_bytes))
 #define WEIGHTS(type, axis) ((GLOBAL const type *)(tables + (axis).weights_bytes))
 
@@ -49,6 +53,7 @@ INLINE void sum_columns(int type, const convi_resize_pass *p, const resize_place
                                      (at->first_column + x) * p->in.w_stride);
         GLOBAL const float *weights = WEIGHTS(float, p->y) + at->top;
         float sums[TILE_ROWS] = {0};
+        UNROLL_TAPS
         for (int t = 0; t < p->y.taps; t++, weights += p->y.stride) {
             const float4 a = ((GLOBAL const float4 *)weights)[0];
             const float4 b = ((GLOBAL const float4 *)weights)[1];
@@ -84,13 +89,14 @@ INLINE void sum_rows(int type, const convi_resize_pass *p, const resize_place *a
         LOCAL const float *from = tile + (FIRST_TAPS(p->x)[x] - at->first_column) * pixel + c;
         GLOBAL const float *weights = WEIGHTS(float, p->x) + x;
         float sums[TILE_ROWS] = {0};
+        UNROLL_TAPS
         for (int t = 0; t < p->x.taps; t++, from += pixel, weights += p->x.stride) {
             const float weight = *weights;
-            if (weight == 0)
-                continue;
             UNROLL
-            for (int r = 0; r < TILE_ROWS; r++)
-                sums[r] = fma(from[r * TILE_COLUMNS], weight, sums[r]);
+            for (int r = 0; r < TILE_ROWS; r++) {
+                const float sample = from[r * TILE_COLUMNS];
+                sums[r] = weight != 0 ? fma(sample, weight, sums[r]) : sums[r];
+            }
         }
         if (p->unscales) {
             UNROLL
@@ -157,8 +163,8 @@ INLINE precise sum_share(const convi_resize_pass *p, GLOBAL const unsigned char 
         const precise scale = outer.taps ? WEIGHTS(precise, outer)[s * outer.stride + o] : 1;
         if (scale == 0)
             continue;
-        _Pragma("unroll 4") for (convi_index t = member; t < inner.taps; t += p->team)
-        {
+        UNROLL_TERMS
+        for (convi_index t = member; t < inner.taps; t += p->team) {
             const precise weight = WEIGHTS(precise, inner)[t * inner.stride + i];
             const precise sample = load_precise(in, p->in_type, line + t * inner_stride);
             add_term(&sum, weight != 0 ? sample * weight * scale : 0);

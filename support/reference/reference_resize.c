@@ -1,6 +1,7 @@
 /* Finds the weights of one output along each axis, and sums over their outer product. */
 #include "reference_resize.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -75,7 +76,7 @@ double reference_resize_at(const conv_resize_desc *desc, const conv_tensor *inpu
     const conv_tensor in = reference_image(input);
     const taps y = find_taps(desc, in.size[2], height, desc->top, desc->height, at[2]);
     const taps x = find_taps(desc, in.size[3], width, desc->left, desc->width, at[3]);
-    double sum = 0;
+    double sum = 0, sixteenth = 0; /* The second cannot overflow. */
     *window = (reference_window){0};
     for (int64_t i = 0; i < y.count; i++)
         for (int64_t j = 0; j < x.count && y.weights[i] != 0; j++) {
@@ -84,11 +85,14 @@ double reference_resize_at(const conv_resize_desc *desc, const conv_tensor *inpu
                 continue;
             const double sample = reference_load(&in, at[0], at[1], y.first + i, x.first + j);
             sum += weight * sample;
+            sixteenth += weight / 16 * sample;
             window->peak = isfinite(sample) ? fmax(window->peak, fabs(sample)) : window->peak;
             window->gain += fabs(weight);
             window->has_negative |= weight < 0 || sample < 0;
         }
     free(y.weights);
     free(x.weights);
-    return sum;
+    if (isfinite(sum))
+        return sum;
+    return isfinite(sixteenth) ? fmin(fmax(16 * sixteenth, -DBL_MAX), DBL_MAX) : sixteenth;
 }

@@ -7,7 +7,8 @@
 #include <conv/resize.h>
 
 /*
- * Returns one output of a resize to `height` by `width`, not rounded to any type. `window`
+ * Returns one output of a resize to `height` by `width`, not rounded to any type, but finite
+ * if its samples are. `window`
  * describes the samples that have a weight in it.
  */
 double reference_resize_at(const conv_resize_desc *desc, const conv_tensor *input, int64_t height,

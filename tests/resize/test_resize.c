@@ -24,16 +24,17 @@ static problem resize_create(rng *random, const int64_t size[6], conv_type in_ty
 /* The error that docs/limits.md allows. */
 static double tolerance(const problem *p, double exact, const reference_window *w)
 {
-    const double scale = w->peak * w->gain;
+    const double unit = 1e-12 * w->peak * w->gain;
     if (!is_float_type(p->output.view.type))
-        return 0.55 + 2e-6 * scale;
+        return 0.55 + 2e6 * unit;
     if (p->output.view.type == CONV_F64)
-        return 1e-12 * scale;
-    return FLT_MIN + fmin(1e-4 * scale, w->has_negative ? INFINITY : 1e-3 * exact + 1e-12 * scale);
+        return unit;
+    return FLT_MIN + fmin(1e8 * unit, w->has_negative ? INFINITY : 1e-3 * exact + unit);
 }
 
 typedef struct answer {
     double value, tolerance;
+    bool may_overflow; /* It truly lies beyond the range of the output. */
 } answer;
 
 static answer *find_answers(const problem *p)
@@ -53,16 +54,18 @@ static answer *find_answers(const problem *p)
             next->value =
                 isnan(exact) ? reference_round(out.type, exact) : fmin(fmax(exact, low), high);
             next->tolerance = isfinite(exact) ? tolerance(p, exact, &window) : 0;
+            next->may_overflow = out.type == CONV_F64
+                                     ? window.has_negative && fabs(exact) == DBL_MAX
+                                     : fabs(exact) + 1e-12 * window.peak > FLT_MAX * (1 + 1e-9);
         }
     return answers;
 }
 
-static bool agrees(conv_type type, double actual, answer wanted)
+static bool agrees(double actual, answer wanted)
 {
     if (isnan(wanted.value))
         return isnan(actual);
-    if (type == CONV_F32 && fabs(wanted.value) > FLT_MAX * (1 + 1e-9) &&
-        actual == copysign(INFINITY, wanted.value))
+    if (isinf(actual) && isfinite(wanted.value) && wanted.may_overflow)
         return true;
     return actual == wanted.value || fabs(actual - wanted.value) <= wanted.tolerance;
 }
@@ -76,7 +79,7 @@ static bool check_config(const run_config *r, conv_context *other, const problem
     const conv_tensor out = reference_image(&p->output.view);
     FOR_EACH_ROW (out, n, c, y)
         for (int64_t x = 0; x < out.size[3] && !test_failed(); x++, answers++)
-            if (!agrees(out.type, reference_load(&out, n, c, y, x), *answers))
+            if (!agrees(reference_load(&out, n, c, y, x), *answers))
                 FAIL("output %d, %d, %d, %d is %.17g, not %.17g within %g", (int)n, (int)c, (int)y,
                      (int)x, reference_load(&out, n, c, y, x), answers->value, answers->tolerance);
     guarded_erase_view(&p->output);
@@ -244,12 +247,16 @@ TEST(resize_keeps_a_fill_finite)
 {
     conv_context *ctx = test_context(0);
     rng random = {test_seed()};
-    for (int i = 0; i < 6; i++) {
+    for (int i = 0; i < (has_f64(ctx) ? 12 : 6); i++) {
+        const conv_type type = i < 6 ? CONV_F32 : CONV_F64;
+        const double fill = i < 6 ? -FLT_MAX : -DBL_MAX;
         const int64_t size[] = {1, 1, 23, 47, i % 2 ? 9 : 37, i % 2 ? 19 : 71};
-        problem p = resize_create(&random, size, CONV_F32, 0, CONV_F32, 0);
-        p.resize.method = (conv_interpolation)(i / 2);
-        tensor_fill(&p.input.view, &random, -FLT_MAX, -FLT_MAX);
-        check_all_configs(ctx, &p);
+        problem p = resize_create(&random, size, type, 0, type, 0);
+        p.resize.method = (conv_interpolation)(i / 2 % 3);
+        tensor_fill(&p.input.view, &random, fill, fill);
+        FOR_EACH_RUN_CONFIG (r, ctx)
+            if (run_config_run(&r, &p))
+                check_all_outputs(&p, fill, -1e-6 * fill);
         problem_destroy(&p);
     }
     conv_context_destroy(ctx);

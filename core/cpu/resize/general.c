@@ -1,6 +1,8 @@
 /* resize-general takes any resize. It sums in f64, down the columns and then along the row. */
 #include "cpu/resize/resize.h"
 
+#include <float.h>
+
 enum { CHUNK = 512 }; /* Samples that pass through the stack at a time. */
 
 typedef struct general_op {
@@ -11,15 +13,15 @@ typedef struct general_op {
 CONVI_ASSERT_CONFIG_FITS(general_op);
 
 /* Sums `count` columns, from `top` on, with the weights of output row `y`. */
-static void sum_columns(const convi_resize_op *op, const char *top, ptrdiff_t y, ptrdiff_t count,
-                        double *restrict sums)
+static void sum_columns(const convi_resize_op *op, const char *top, ptrdiff_t y, double scale,
+                        ptrdiff_t count, double *restrict sums)
 {
     const convi_line_kernels *kernels = op->base.kernels->line;
     const ptrdiff_t stride = op->in.w_stride;
     float line[CHUNK];
     memset(sums, 0, count * sizeof *sums);
     for (ptrdiff_t t = 0; t < op->y.taps; t++) {
-        const double weight = op->y.weights[y * op->y.taps + t];
+        const double weight = scale * op->y.weights[y * op->y.taps + t];
         const void *row = top + convi_byte_offset(&op->in, 0, 0, op->y.first[y] + t, 0);
         if (weight == 0)
             continue;
@@ -44,9 +46,18 @@ static double add_terms(const convi_resize_table *table, ptrdiff_t x, const doub
     return sum;
 }
 
-static void resize_row(const convi_resize_op *op, const char *plane, ptrdiff_t y, ptrdiff_t left,
-                       ptrdiff_t right, char *row)
+/* Undoes the scale, but saturates a sum that only rounding has taken past the largest double. */
+static double unscaled(double sum, double scale)
 {
+    const double largest = DBL_MAX * scale;
+    return fabs(sum) > largest && fabs(sum) < largest * (1 + 1e-12) ? copysign(DBL_MAX, sum)
+                                                                    : sum / scale;
+}
+
+static void resize_row(const convi_resize_op *op, const char *plane, const convi_resize_region *r,
+                       ptrdiff_t y, char *row)
+{
+    const ptrdiff_t left = r->left, right = r->right;
     const int32_t *first = op->x.first;
     const ptrdiff_t taps = op->x.taps, limit = first[right - 1] + taps;
     const ptrdiff_t stride_bytes = convi_byte_offset(&op->out, 0, 0, 0, 1);
@@ -56,14 +67,15 @@ static void resize_row(const convi_resize_op *op, const char *plane, ptrdiff_t y
         if (next < begin || next >= end || (taps <= CHUNK && next + taps > end)) {
             begin = next;
             end = convi_min(begin + CHUNK, limit);
-            sum_columns(op, plane + convi_byte_offset(&op->in, 0, 0, 0, begin), y, end - begin,
-                        columns);
+            sum_columns(op, plane + convi_byte_offset(&op->in, 0, 0, 0, begin), y, r->scale,
+                        end - begin, columns);
         }
         sum = add_terms(&op->x, x, columns, begin, end, sum);
         next = end;
         if (first[x] + taps > end)
             continue;
-        convi_store_sample(op->out.type, row + x * stride_bytes, sum);
+        convi_store_sample(op->out.type, row + x * stride_bytes,
+                           r->scale == 1 ? sum : unscaled(sum, r->scale));
         sum = 0;
         next = ++x < right ? first[x] : 0;
     }
@@ -74,8 +86,7 @@ void convi_resize_in_f64(const convi_resize_op *op, const convi_operands *operan
 {
     const char *plane = convi_element_at(operands->in, &op->in, r.n, r.c, 0, 0);
     for (ptrdiff_t y = r.top; y < r.bottom; y++)
-        resize_row(op, plane, y, r.left, r.right,
-                   convi_element_at(operands->out, &op->out, r.n, r.c, y, 0));
+        resize_row(op, plane, &r, y, convi_element_at(operands->out, &op->out, r.n, r.c, y, 0));
 }
 
 /* A strip is an image. Its channels take turns, so that interleaved ones are read from the cache.
@@ -87,7 +98,7 @@ static void resize_rows(const void *self, convi_cpu_task task)
         const ptrdiff_t y = i / op->out.c;
         convi_resize_in_f64(
             op, task.operands,
-            (convi_resize_region){task.strip, i % op->out.c, y, y + 1, 0, op->out.w});
+            (convi_resize_region){task.strip, i % op->out.c, y, y + 1, 0, op->out.w, task.scale});
     }
 }
 
@@ -129,7 +140,7 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
     convi_resize_op *r = &op->resize;
     op->is_transposed = sideways < upright;
     r->base = convi_cpu_op_of(ctx, sizeof *op, resize_rows, tabulate);
-    r->base.saturates = p->in.type == CONV_F64 && !convi_resize_overshoots(&p->resize);
+    r->base.overflow_scale = p->in.type == CONV_F64 ? 0x1p-4f : 1;
     r->in = op->is_transposed ? transposed(&p->in) : p->in;
     r->out = op->is_transposed ? transposed(&p->out) : p->out;
     const double seconds = (op->is_transposed ? sideways : upright) * (double)(p->in.n * p->in.c);

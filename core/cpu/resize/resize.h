@@ -15,6 +15,7 @@ typedef struct convi_resize_op {
 /* Outputs [top, bottom) by [left, right) of one plane. */
 typedef struct convi_resize_region {
     ptrdiff_t n, c, top, bottom, left, right;
+    double scale; /* A power of two for the sums: 1, or less to prevent an overflow. */
 } convi_resize_region;
 
 /* Computes a region in f64, for any types and strides, with no workspace. */

@@ -263,7 +263,7 @@ void convi_separable_resize_compute(const void *self, convi_cpu_task task)
         for (ptrdiff_t i = c; i < c + op->channels; i++)
             convi_resize_in_f64(
                 r, task.operands,
-                (convi_resize_region){n, i, task.first_row, task.end_row, left, right});
+                (convi_resize_region){n, i, task.first_row, task.end_row, left, right, 1});
         return;
     }
     const char *ahead_rows[MAX_PREFETCHED_ROWS];
