@@ -1,4 +1,4 @@
-/* What conv filter and conv pool do with an alpha channel. */
+/* What conv filter, pool and rank do with an alpha channel. */
 #ifndef CONV_APPS_ALPHA_H
 #define CONV_APPS_ALPHA_H
 

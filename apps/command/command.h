@@ -44,7 +44,7 @@ typedef struct command {
 } command;
 
 extern const command digits_command, faces_command, filter_command, info_command, match_command,
-    pool_command, run_command;
+    pool_command, rank_command, run_command;
 
 /* `argv` starts at the subcommand's name. A failure is a usage error. */
 bool options_parse(const command *chosen, int argc, char **argv, arguments *given);

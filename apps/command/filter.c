@@ -7,12 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct border_setting {
-    conv_border border;
-    double value;
-    bool valid;
-} border_setting;
-
 typedef struct filter_settings {
     kernel_spec kernel;
     border_setting border;
@@ -30,25 +24,6 @@ typedef struct filter_work {
     conv_desc desc;
     transform files;
 } filter_work;
-
-static bool parse_border(const char *text, void *field)
-{
-    enum { VALID = CONV_BORDER_WRAP + 1 };
-    border_setting *setting = field;
-    int index;
-
-    *setting = (border_setting){.border = CONV_BORDER_CONSTANT};
-    if (strncmp(text, "constant:", 9) == 0)
-        return parse_real(text + 9, &setting->value);
-    if (strcmp(text, "constant") == 0)
-        return true;
-    /* In the order of conv_border. */
-    if (!parse_choice(text, "zero|replicate|reflect|reflect101|wrap|valid|constant:V", &index))
-        return false;
-    setting->valid = index == VALID;
-    setting->border = setting->valid ? CONV_BORDER_CONSTANT : (conv_border)index;
-    return true;
-}
 
 static bool check_usage(const filter_settings *settings)
 {

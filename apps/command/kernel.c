@@ -183,7 +183,7 @@ static bool decode_values(input *file, image *values)
     return numbers_parse(file->data, file->size, values);
 }
 
-static bool load_values(const char *path, conv_tensor *to)
+bool kernel_load_values(const char *path, conv_tensor *to)
 {
     image values = {0};
     input file;
@@ -201,7 +201,7 @@ static bool load_weights(const char *path, bool is_volume, conv_tensor *weights)
 {
     if (!strpbrk(path, "./") && access(path, F_OK) != 0)
         return FAIL("the kernel '%s' is neither a file nor gauss:SIGMA|box:N|" NAMED_KERNELS, path);
-    if (!load_values(path, weights))
+    if (!kernel_load_values(path, weights))
         return false;
     if (is_volume)
         return weights->rank == 3 || weights->rank == 5 ||
@@ -248,7 +248,7 @@ bool kernel_load_bias(const char *path, kernel *out)
 {
     bool is_line = false;
 
-    if (!load_values(path, &out->bias))
+    if (!kernel_load_values(path, &out->bias))
         return false;
     const int64_t count = element_count(&out->bias);
     for (int axis = 0; axis < out->bias.rank; axis++)

@@ -37,6 +37,9 @@ bool kernel_load(const kernel_spec *spec, bool is_volume, kernel *out);
 bool kernel_load_bias(const char *path, kernel *out);
 void kernel_free(kernel *filter);
 
+/* Reads a table, a grey image or an array into packed values. The caller frees `to->data`. */
+bool kernel_load_values(const char *path, conv_tensor *to);
+
 /* Divides each filter by its sum. */
 bool kernel_scale_to_unit_sum(kernel *filter);
 

@@ -8,9 +8,9 @@
 #include <signal.h>
 #include <string.h>
 
-static const command *const commands[] = {
-    &info_command,   &filter_command, &pool_command, &match_command,
-    &digits_command, &faces_command,  &run_command,  NULL};
+static const command *const commands[] = {&info_command,  &filter_command, &pool_command,
+                                          &rank_command,  &match_command,  &digits_command,
+                                          &faces_command, &run_command,    NULL};
 
 #if !CONV_HAS_ONNX
 const command faces_command = {.name = "faces", .summary = "(not built)"};

@@ -140,6 +140,25 @@ bool parse_pad(const char *text, void *field)
     return true;
 }
 
+bool parse_border(const char *text, void *field)
+{
+    enum { VALID = CONV_BORDER_WRAP + 1 };
+    border_setting *setting = field;
+    int index;
+
+    *setting = (border_setting){.border = CONV_BORDER_CONSTANT};
+    if (strncmp(text, "constant:", 9) == 0)
+        return parse_real(text + 9, &setting->value);
+    if (strcmp(text, "constant") == 0)
+        return true;
+    /* In the order of conv_border. */
+    if (!parse_choice(text, "zero|replicate|reflect|reflect101|wrap|valid|constant:V", &index))
+        return false;
+    setting->valid = index == VALID;
+    setting->border = setting->valid ? CONV_BORDER_CONSTANT : (conv_border)index;
+    return true;
+}
+
 bool check_depth_has_volume(bool names_depth, bool is_volume)
 {
     return is_volume || !names_depth || FAIL("a value for the depth needs --volume");

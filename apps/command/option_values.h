@@ -23,6 +23,12 @@ typedef struct pad_setting {
     bool names_depth;    /* It was given as six numbers. */
 } pad_setting;
 
+typedef struct border_setting {
+    conv_border border;
+    double value;
+    bool valid;
+} border_setting;
+
 /* The values of an option that may be repeated. It is never freed. */
 typedef struct text_list {
     size_t count;
@@ -34,6 +40,7 @@ typedef struct region {
 } region;
 
 value_parser parse_another_text; /* text_list */
+value_parser parse_border;       /* border_setting */
 value_parser parse_fraction;     /* double, from 0 to 1 */
 value_parser parse_region;       /* region, from X,Y,W,H */
 value_parser parse_switch;       /* bool */

@@ -1,4 +1,4 @@
-/* The output of conv filter or conv pool: its type, --stretch, and the report of what was lost. */
+/* The output of conv filter, pool or rank: its type, --stretch, and the report of what was lost. */
 #ifndef CONV_APPS_RESULT_H
 #define CONV_APPS_RESULT_H
 

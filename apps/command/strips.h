@@ -1,7 +1,7 @@
 /*
- * Streams a large image through conv filter or conv pool in overlapping strips. Every strip has the
- * same height and is treated as an image of its own, with the same padding, so one plan serves all.
- * Output rows whose windows reach past the strip into the rest of the image are discarded.
+ * Streams a large image through conv filter, pool or rank in overlapping strips. Every strip has
+ * the same height and is treated as an image of its own, with the same padding, so one plan serves
+ * all. Output rows whose windows reach past the strip into the rest of the image are discarded.
  *
  * With --volume a strip is a slab. Slices then count as rows, and each volume of the stack as a
  * page.

@@ -132,7 +132,11 @@ bool transform_apply(transform *files)
     const double start = clock_seconds();
 
     files->input.data = files->source.view.data;
-    bool ok = run_plan(files, files->plan, files->input, files->output.target);
+    const conv_tensor *unconverted = &files->unconverted.view, *target = &files->output.target;
+    bool ok =
+        run_plan(files, files->plan, files->input, files->conversion ? *unconverted : *target);
+    if (ok && files->conversion)
+        ok = library_ok(conv_plan_run(files->conversion, unconverted, target, NULL));
     if (ok && files->alpha_plan)
         ok = run_plan(files, files->alpha_plan, up_to_inner_alpha(files, files->input),
                       up_to_inner_alpha(files, files->output.target));
@@ -181,7 +185,9 @@ void transform_close(transform *files)
 {
     conv_plan_destroy(files->plan);
     conv_plan_destroy(files->alpha_plan);
-    files->plan = files->alpha_plan = NULL;
+    conv_plan_destroy(files->conversion);
+    image_free(&files->unconverted);
+    files->plan = files->alpha_plan = files->conversion = NULL;
     files->run_strips = NULL;
     result_free(&files->output);
     image_free(&files->source);

@@ -1,4 +1,4 @@
-/* The steps that conv filter and conv pool share: read IN, run a plan, and write OUT. */
+/* The steps that conv filter, pool and rank share: read IN, run a plan, and write OUT. */
 #ifndef CONV_APPS_TRANSFORM_H
 #define CONV_APPS_TRANSFORM_H
 
@@ -22,6 +22,10 @@ typedef struct transform {
     conv_context *ctx;
     conv_plan *plan;
     conv_plan *alpha_plan; /* For the channels up to an alpha that is not the last; or NULL. */
+    /* For a plan that keeps the type where the target has another: its output, and what converts
+     * that. */
+    image unconverted;
+    conv_plan *conversion;
     /* If set, takes the place of strips_run(). */
     bool (*run_strips)(struct transform *files, void *work);
     double run_seconds; /* Spent in the plan. */

@@ -1,4 +1,4 @@
-/* Runs conv filter or conv pool on one file, or on many with --out DIR. */
+/* Runs conv filter, pool or rank on one file, or on many with --out DIR. */
 #include "transform_files.h"
 
 #include "inputs.h"

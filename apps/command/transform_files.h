@@ -1,4 +1,4 @@
-/* The operands of conv filter and conv pool: IN OUT, or IN... with --out DIR. */
+/* The operands of conv filter, pool and rank: IN OUT, or IN... with --out DIR. */
 #ifndef CONV_APPS_TRANSFORM_FILES_H
 #define CONV_APPS_TRANSFORM_FILES_H
 

@@ -1,7 +1,7 @@
 conv_add_test(cli
   SOURCES arrays.c bitmaps.c command.c compression.c damage.c filter.c images.c match.c
-          match_data.c metadata.c missing.c output.c pool.c strips.c tables.c threads.c tiff.c
-          types.c usage.c volumes.c
+          match_data.c metadata.c missing.c output.c pool.c rank.c strips.c tables.c threads.c
+          tiff.c types.c usage.c volumes.c
   LIBRARIES conv_files conv_with_tiff -lm
   CASES -values_)
 conv_add_test(cli-values PROGRAM cli CASES values_ PER_BACKEND)

@@ -54,6 +54,15 @@ TEST(strips_of_an_array_match_one_piece)
     check_against_one_piece("pool --max 4 --stride 2 --dilation 3", "in.npy", "npy");
 }
 
+TEST(strips_of_rank_filters_match_one_piece)
+{
+    write_array("in.npy", "4100, 2051");
+    check_against_one_piece("rank --tophat 6x3 --nodata 0 --type u8", "in.npy", "npy");
+    check_against_one_piece("rank --close disk:2 --border wrap", "in.npy", "npy");
+    write_array("in.npy", "100, 287, 293");
+    check_against_one_piece("rank --volume --open 4x2x3", "in.npy", "npy");
+}
+
 TEST(strips_of_a_tiff_match_one_piece)
 {
     if (!needs(CONV_HAS_TIFF, "libtiff"))

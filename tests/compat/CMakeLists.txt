@@ -25,7 +25,7 @@ conv_register_test(compat.all-names unit bash "${CMAKE_CURRENT_SOURCE_DIR}/cover
 if(CONV_HAS_APPS)
   set(conv ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:conv_cli>)
   set(parts "$<JOIN:$<TARGET_PROPERTY:conv_optional,INTERFACE_COMPILE_DEFINITIONS>, >")
-  foreach(case common filter pool match digits faces run json)
+  foreach(case common filter pool rank match digits faces run json)
     conv_register_test(compat.command-${case} unit
                        bash "${CMAKE_CURRENT_SOURCE_DIR}/command.sh" ${case} "${parts}" ${conv})
   endforeach()

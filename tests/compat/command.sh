@@ -188,6 +188,25 @@ test_pool() {
     exits 1 conv pool in.pgm o.npy --max 2x1x1 --volume
 }
 
+test_rank() {
+    conv rank in.pgm o.pgm --median 1x3 --border replicate --strip
+    ends o.pgm u1 1 2 3 4
+    conv rank in.pgm o.npy --erode disk:1 --type u16
+    ends o.npy u2 1 1 2 3
+    conv rank in.pgm --out ranked --dilate 3 --nodata 4 --plain-alpha
+    ends ranked/in.pgm u1 2 3 3 4
+    conv rank in.pgm o.pgm --open 3
+    ends o.pgm u1 1 2 3 3
+    conv rank in.pgm o.pgm --close 3
+    ends o.pgm u1 2 2 3 4
+    conv rank in.pgm o.pgm --tophat 3 --stretch
+    ends o.pgm u1 0 0 0 255
+    conv rank in.pgm o.pgm --blackhat 3
+    ends o.pgm u1 1 0 0 0
+    exits 1 conv rank in.pgm o.pgm --median 3 --volume
+    exits 2 conv rank in.pgm o.pgm --median 3 --quality 80
+}
+
 test_match() {
     draw_letters
     local head=image,template,x,y,width,height,cx,cy,angle,score one='(1|1\.0+|0\.999[0-9]*)'
