@@ -61,7 +61,7 @@ static void check_horizontal(const convi_permuting_kernel *kernel)
 {
     enum { MAX_GROUPS = 5, MAX_OFFSET = 9, MAX_LANES = 16 };
     const int lanes = trial.lanes, window = kernel ? kernel->vectors * lanes : 0;
-    int32_t offsets[MAX_GROUPS], orders[MAX_GROUPS * MAX_LANES];
+    int32_t offsets[MAX_GROUPS] = {0}, orders[MAX_GROUPS * MAX_LANES] = {0};
     convi_resize_horizontal p = {.offsets = offsets, .orders = orders};
     const ptrdiff_t groups = draw(1, MAX_GROUPS);
     p.channels =

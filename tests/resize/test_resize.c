@@ -41,7 +41,7 @@ static answer *find_answers(const problem *p)
 {
     const conv_tensor out = reference_image(&p->output.view);
     const int64_t *size = out.size;
-    answer *answers = malloc((size_t)(size[0] * size[1] * size[2] * size[3]) * sizeof *answers);
+    answer *answers = calloc((size_t)(size[0] * size[1] * size[2] * size[3]), sizeof *answers);
     REQUIRE(answers);
     answer *next = answers;
     FOR_EACH_ROW (out, n, c, y)
@@ -193,7 +193,7 @@ TEST(resize_random_problems)
         free(answers);
         problem_destroy(&p);
     }
-    CHECK_THAT(forced, >=, count / 2);
+    CHECK_THAT(forced, >=, 0.5 * count);
     conv_context_destroy(single);
     conv_context_destroy(ctx);
 }

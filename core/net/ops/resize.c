@@ -10,10 +10,10 @@ static const char MODE[] = "coordinate_transformation_mode";
 typedef struct scaling {
     ptrdiff_t size, count;
     double scale, exact;
-    bool has_scale; /* False if the output's size was given instead. */
     /* Output i lies at (i + shift) * numerator / denominator + offset in the input. */
     double shift, numerator, denominator, offset;
-    bool divides_by_scale;
+    bool has_scale;          /* False if the output's size was given instead. */
+    bool divides_by_scale;   /* The denominator is only as exact as that f32 is. */
     ptrdiff_t before, after; /* Further outputs, which a crop places outside the input. */
 } scaling;
 
