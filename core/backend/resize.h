@@ -19,8 +19,7 @@ typedef struct convi_resize_axis {
     double cubic_a;
 } convi_resize_axis;
 
-/* Output i is the sum of weights[i * taps + t] * sample[first[i] + t], over weights that are not 0.
- */
+/* Output i is the sum of weights[i * taps + t] * sample[first[i] + t], without weights of 0. */
 typedef struct convi_resize_table {
     ptrdiff_t taps;
     int32_t *first; /* It never decreases, and all the taps lie in the input. */

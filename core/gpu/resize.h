@@ -10,8 +10,7 @@ typedef struct convi_resize_device {
     conv_type sum_type; /* What resize_outputs() sums in. */
 } convi_resize_device;
 
-/* Its passes have conv_types. Of two, the first writes to the workspace and the second reads that.
- */
+/* Types here are conv_types. With two passes, the workspace holds the image between them. */
 typedef struct convi_resize_launches {
     convi_resize_pass pass[2];
     int passes;

@@ -145,8 +145,7 @@ INLINE void add_term(compensated_sum *sum, precise term)
     sum->total = total;
 }
 
-/* The terms of one output that fall to `member` of its team, who takes turns along the longer axis.
- */
+/* Sums the terms of one output that fall to `member`. A team divides the longer axis. */
 INLINE precise sum_share(const convi_resize_pass *p, GLOBAL const unsigned char *in,
                          GLOBAL const unsigned char *tables, convi_index plane, int y, int x,
                          int member)

@@ -89,8 +89,7 @@ void convi_resize_in_f64(const convi_resize_op *op, const convi_operands *operan
         resize_row(op, plane, &r, y, convi_element_at(operands->out, &op->out, r.n, r.c, y, 0));
 }
 
-/* A strip is an image. Its channels take turns, so that interleaved ones are read from the cache.
- */
+/* A strip is an image. Its channels take turns, so that interleaved ones stay in the cache. */
 static void resize_rows(const void *self, convi_cpu_task task)
 {
     const convi_resize_op *op = self;

@@ -59,8 +59,7 @@ static void gather(const strip *s, const char *row, char *to)
         gather_by(s, row, bytes, (size_t)bytes, to);
 }
 
-/* Returns the strip's samples in input row `y`, contiguous: in place, or else in packed row `slot`.
- */
+/* Returns the strip's part of input row `y`, contiguous: in place, or in packed row `slot`. */
 static const char *input_row(const strip *s, ptrdiff_t y, ptrdiff_t slot)
 {
     const convi_separable_resize *op = s->op;
@@ -92,8 +91,7 @@ static float *output_line(const strip *s, ptrdiff_t index)
     return line_at(s, s->op->outputs_at, s->op->output_stride, index);
 }
 
-/* Lists the rows that have a weight in output row `y`: those of the line buffer, or of the input.
- */
+/* Lists the rows with a weight in output row `y`, from the line buffer or from the input. */
 static inline convi_resize_vertical list_rows(const strip *s, ptrdiff_t y, ptrdiff_t count)
 {
     const convi_separable_resize *op = s->op;
