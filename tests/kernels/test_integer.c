@@ -117,8 +117,8 @@ static void check_in_registers(void)
     const int shape = trial.row % 3, size = trial.row / 3 % 3, is_words = trial.row / 9;
     const int taps = 3 + 2 * size, *binomial = BINOMIAL[size];
     filter f;
-    draw_filter(&f, is_words && shape == CONVI_BINOMIAL_TAPS ? CONV_U16 : any_type_of(is_words),
-                taps, taps);
+    draw_filter(&f, is_words && shape != CONVI_ANY_TAPS ? CONV_U16 : any_type_of(is_words), taps,
+                taps);
     int total = 0;
     for (int i = 0; i < taps; i++) {
         f.packed.row[i] = (int16_t)draw(-2, 2);

@@ -182,11 +182,11 @@ static convi_register_filter shape_of(const search *s)
     const int16_t *column = s->m->weights, *row = column + ROW;
     const size_t bytes = s->width * sizeof *row;
     if (s->p->in.type != s->p->out.type || s->bias != 0 || convi_has_activation(s->p) ||
-        memcmp(column, row, bytes) != 0 || s->width > 5)
+        memcmp(column, row, bytes) != 0 || s->width > 5 || s->samples.low < 0)
         return CONVI_ANY_TAPS;
     if (memcmp(row, BOX, bytes) == 0 && s->divisor == s->width * s->width)
         return CONVI_BOX_TAPS;
-    return s->samples.low == 0 && memcmp(row, BINOMIAL[s->width / 2 - 1], bytes) == 0 &&
+    return memcmp(row, BINOMIAL[s->width / 2 - 1], bytes) == 0 &&
                    s->divisor == 1 << 2 * (s->width - 1)
                ? CONVI_BINOMIAL_TAPS
                : CONVI_ANY_TAPS;
@@ -329,7 +329,7 @@ static bool factor_out(const search *s)
     for (int x = 0; x < s->width; x++)
         row[x] = (int16_t)(pivot_row[x] / common);
     for (ptrdiff_t y = 0; y < s->height; y++) {
-        column[y] = (int16_t)(weights[y * s->width + pivot_x] / row[pivot_x]);
+        column[y] = (int16_t)(weights[y * s->width + pivot_x] * common / weights[pivot]);
         for (int x = 0; x < s->width; x++)
             if (weights[y * s->width + x] != column[y] * row[x])
                 return false;

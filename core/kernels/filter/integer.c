@@ -62,8 +62,26 @@ INLINE int16_t fixed_tap(convi_register_filter shape, int taps, int i)
     return (int16_t)(shape == CONVI_BOX_TAPS ? i < taps : BINOMIAL[i]);
 }
 
+/*
+ * A box on u16 needs no widening. A lane is even + 2^16 * odd, so the wrapped sum of the lanes and
+ * the sum of the odd samples give that of the even ones.
+ */
+INLINE void sum_words(const register_filter *f, const char *in, u32vec sums[2])
+{
+    sums[0] = sums[1] = (u32vec){0};
+    UNROLLED_FOR (int i = 0; i < f->taps; i++) {
+        const u32vec lanes = (u32vec)load_once(in + i * f->pixel_bytes);
+        sums[0] += lanes;
+        sums[1] += lanes >> 16;
+    }
+}
+
 INLINE void filter_row(const register_filter *f, const char *in, u32vec sums[2])
 {
+    if (f->from == WORDS && f->shape == CONVI_BOX_TAPS) {
+        sum_words(f, in, sums);
+        return;
+    }
     i16vec narrow[2] = {{0}, {0}};
     i32vec wide[2] = {{0}, {0}};
     UNROLLED_FOR (int i = 0; i < f->taps; i += 2) {
@@ -102,6 +120,15 @@ INLINE u32vec filter_column(const register_filter *f, u32vec *delays, u32vec nex
         }
         return next;
     }
+    if (f->shape == CONVI_BOX_TAPS && f->taps == 5) { /* Sums of two rows, and then of four. */
+        const u32vec two = add_lanes(f->from, next, delays[0]);
+        const u32vec five = add_lanes(f->from, next, delays[3]);
+        delays[3] = add_lanes(f->from, two, delays[2]);
+        delays[2] = delays[1];
+        delays[1] = two;
+        delays[0] = next;
+        return five;
+    }
     u32vec sum = f->offset;
     UNROLLED_FOR (int i = 0; i <= last; i++) {
         const u32vec term =
@@ -125,9 +152,11 @@ INLINE i16vec normalize_bytes(const register_filter *f, u16vec sum)
     return (i16vec)((u16vec_decrement_if_clear(sum, (u16vec)zero + 256) + 128) >> 8);
 }
 
-INLINE i32vec normalize_words(const register_filter *f, i32vec sum)
+/* Returns a box's mean in the low 16 bits of a float, as round_floats() does. */
+INLINE u32vec normalize_words(const register_filter *f, u32vec sum)
 {
-    return round_floats(__builtin_convertvector(sum, floats) * (1.0f / (float)(f->taps * f->taps)));
+    return (u32vec)vec_fma((vec) __builtin_convertvector((i32vec)sum, floats),
+                           vec_set(1.0f / (float)(f->taps * f->taps)), vec_set(0x1p23f));
 }
 
 INLINE void finish_in_registers(const register_filter *f, const epilogue *e, u32vec first,
@@ -141,9 +170,8 @@ INLINE void finish_in_registers(const register_filter *f, const epilogue *e, u32
         bytes_store(out, i16vec_narrow_to_u8(normalize_bytes(f, (u16vec)first),
                                              normalize_bytes(f, (u16vec)second)));
     } else {
-        const i16vec means = i32vec_narrow_to_i16(normalize_words(f, (i32vec)first),
-                                                  normalize_words(f, (i32vec)second));
-        bytes_store(out, (u8vec)((u16vec)means ^ f->sign_flip));
+        const u32vec even = normalize_words(f, first - (second << 16)) & UINT16_MAX;
+        bytes_store(out, (u8vec)(even | normalize_words(f, second) << 16));
     }
 }
 

@@ -76,8 +76,8 @@ typedef void convi_integer_kernel(const convi_integer_filter *filter,
 /* Separable filters of 3, 5 or 7 taps a side, whose two passes meet in registers. */
 typedef enum convi_register_filter {
     CONVI_ANY_TAPS, /* `row` and `column`. */
-    /* These two keep the image's type, and ignore the weights and the epilogue. */
-    CONVI_BINOMIAL_TAPS, /* Not for i16. */
+    /* These two keep the type, u8 or u16, and ignore the weights and the epilogue. */
+    CONVI_BINOMIAL_TAPS,
     CONVI_BOX_TAPS,
     CONVI_REGISTER_FILTERS
 } convi_register_filter;

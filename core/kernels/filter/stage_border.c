@@ -16,17 +16,39 @@ INLINE void copy_bytes(char *to, const char *from, ptrdiff_t count)
     bytes_store(to + count - VEC_BYTES, bytes_load(from + count - VEC_BYTES));
 }
 
+INLINE void copy_piece(const convi_border_piece *piece, const char *row, char *to)
+{
+    u8block bytes, source_bytes;
+    memcpy(&bytes, piece->indices, sizeof bytes);
+    if (piece->from >= 0) {
+        memcpy(&source_bytes, row + piece->from, sizeof source_bytes);
+        bytes = u8block_shuffle(source_bytes, bytes);
+    }
+    memcpy(to, &bytes, sizeof bytes);
+}
+
 INLINE void copy_border(const convi_staging *s, int side, const char *row, char *to)
 {
-    ROLLED_FOR (ptrdiff_t i = 0; i < s->piece_counts[side]; i++) {
-        const convi_border_piece *piece = s->pieces[side] + i;
-        u8block bytes, source_bytes;
-        memcpy(&bytes, piece->indices, sizeof bytes);
-        if (piece->from >= 0) {
-            memcpy(&source_bytes, row + piece->from, sizeof source_bytes);
-            bytes = u8block_shuffle(source_bytes, bytes);
-        }
-        memcpy(to + (piece->to - s->begin), &bytes, sizeof bytes);
+    ROLLED_FOR (ptrdiff_t i = 0; i < s->piece_counts[side]; i++)
+        copy_piece(s->pieces[side] + i, row, to + (s->pieces[side][i].to - s->begin));
+}
+
+/* The usual case: rows of the image, one piece of the border, and one to two vectors beside it. */
+INLINE void stage_one_side(const convi_staging *s, const convi_border_piece *piece, ptrdiff_t first,
+                           ptrdiff_t count)
+{
+    const convi_border_piece p = *piece;
+    const ptrdiff_t last = first + count - VEC_BYTES;
+    const bool is_left = p.to < 0;
+    for (ptrdiff_t i = 0; i < s->rows; i++) {
+        const char *row = s->image + (s->top + i) * s->stride_bytes;
+        char *to = s->to + i * s->to_stride_bytes;
+        if (is_left)
+            copy_piece(&p, row, to + (p.to - s->begin));
+        bytes_store(to + (first - s->begin), bytes_load(row + first));
+        bytes_store(to + (last - s->begin), bytes_load(row + last));
+        if (!is_left)
+            copy_piece(&p, row, to + (p.to - s->begin));
     }
 }
 
@@ -34,6 +56,11 @@ void ISA_NAME(stage_border)(const convi_staging *staging)
 {
     const convi_staging s = *staging;
     const ptrdiff_t first = convi_max(s.begin, 0), count = convi_min(s.end, s.row_bytes) - first;
+    if (s.piece_counts[0] + s.piece_counts[1] == 1 && s.top >= 0 && s.top + s.rows <= s.height &&
+        count >= VEC_BYTES && count - VEC_BYTES <= VEC_BYTES) {
+        stage_one_side(&s, s.piece_counts[0] ? s.pieces[0] : s.pieces[1], first, count);
+        return;
+    }
     for (ptrdiff_t i = 0; i < s.rows; i++) {
         const ptrdiff_t y = convi_border_index(s.border, s.top + i, s.height);
         char *to = s.to + i * s.to_stride_bytes;
