@@ -77,7 +77,7 @@ static convi_integer_tile draw_windows(const filter *f)
 {
     const convi_integer_filter *p = &f->packed;
     const int bytes = (int)conv_type_size(f->in), group = convi_vector_bytes(trial.lanes) / bytes;
-    const int rows = draw(1, 9), count = sweep(group, 3 * group);
+    const int rows = draw(1, 9), count = sweep(group, 3 * group) + (chance(15) ? 1024 : 0);
     return draw_tile(f->in, p->epilogue.type, rows, count, rows + p->height - 1,
                      count + (p->width - 1) * p->pixel_bytes / bytes);
 }

@@ -7,10 +7,9 @@ enum {
     MAX_BORDER_BYTES = 4096,
     STAGED_SAMPLES = 512, /* The columns that are copied at a time. */
     ONE_PASS_TILE = 1 << 15,
-    /* On Zen 5, 3x3 on RGB frames is fastest in bands of 8 rows, and on 640x480 grey in 64. */
-    BAND_BYTES = 64 << 10,
-    MIN_BAND = 8,
-    MAX_BAND = 64,
+    BAND_BYTES = 48 << 10, /* On Zen 5, wide frames are fastest in bands of a few rows. */
+    BAND_MULTIPLE = 12,    /* Microkernels take 2, 4 or 6 rows at a time. */
+    MAX_BAND = 72,
     TWO_PASS_TILE = 4096,
     /* On Zen 5, prefetching loses an eighth on frames in L3, and more than halves the time from
        DRAM. */
@@ -104,7 +103,8 @@ static ptrdiff_t lay_out_memory(convi_integer_op *op, const convi_problem *p)
     op->tile = convi_round_up(convi_div_up(op->width, op->tiles), op->group);
     op->tiles = convi_max(convi_div_up(op->width - op->group + 1, op->tile), 1);
     const ptrdiff_t cached_rows = BAND_BYTES / (op->tile * convi_element_bytes(&p->out));
-    op->band = convi_max(convi_clamp(cached_rows, MIN_BAND, MAX_BAND), 2 * p->y.taps) / 4 * 4;
+    op->band = convi_max(convi_min(cached_rows, MAX_BAND), 2 * p->y.taps);
+    op->band = convi_round_up(op->band, BAND_MULTIPLE);
     op->piece = convi_min(op->tile, STAGED_SAMPLES);
 
     const ptrdiff_t rows = op->band + p->y.taps - 1;
