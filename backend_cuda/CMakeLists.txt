@@ -8,7 +8,7 @@ conv_library_part(conv_cuda
   match/boxes.cu match/scorer.cu match/scores.cu match/search.cu match/spans.cu match/stretch.cu
   pool/blocks.cu pool/direct.cu pool/general.cu pool/narrow.cu pool/texture.cu pool/textures.c
   pool/tiles.cu
-  rank/general.cu rank/launch.cu rank/sorted.cu rank/square.cu rank/tiles.cu
+  rank/general.cu rank/launch.cu rank/sorted.cu rank/square.cu rank/tiles.cu rank/vectors.cu
   resize/resize.cu
   runtime/capture.c runtime/copy.cu runtime/device.c runtime/launch.cu runtime/resources.c
   runtime/runtime.c)

@@ -18,13 +18,9 @@ const convi_algorithm *const convi_cuda_poolings[] = {
 };
 
 const convi_algorithm *const convi_cuda_rank_filters[] = {
-    &convi_gpu_rank_square,
-    &convi_gpu_rank_network,
-    &convi_gpu_rank_dilate,
-    &convi_gpu_rank_separable,
-    &convi_gpu_rank_sorted,
-    &convi_gpu_rank_general,
-    NULL,
+    &convi_cuda_rank_vectors, &convi_gpu_rank_square,    &convi_gpu_rank_network,
+    &convi_gpu_rank_dilate,   &convi_gpu_rank_separable, &convi_gpu_rank_sorted,
+    &convi_gpu_rank_spilled,  &convi_gpu_rank_general,   NULL,
 };
 
 const convi_algorithm *const convi_cuda_resizes[] = {&convi_cuda_resize, &convi_cuda_resize_general,

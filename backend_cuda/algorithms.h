@@ -13,6 +13,7 @@ extern const convi_algorithm convi_cuda_pool_direct, convi_cuda_pool_tiles, conv
 extern const convi_algorithm convi_cuda_resize, convi_cuda_resize_general;
 extern const convi_algorithm convi_cuda_gemm_wgmma, convi_cuda_gemm_mma, convi_cuda_gemm_fma;
 extern const convi_algorithm convi_cuda_strips, convi_cuda_cublas;
+extern const convi_algorithm convi_cuda_rank_vectors;
 
 extern const convi_algorithm convi_cuda_direct_f64, convi_cuda_separable_f64,
     convi_cuda_general_f64, convi_cuda_pool_tiles_f64, convi_cuda_pool_blocks_f64,

@@ -23,6 +23,7 @@ extern "C" {
 #include "gpu/filter.h"
 #include "gpu/match/device.h"
 #include "gpu/missing.h"
+#include "gpu/rank/plan.h"
 #include "gpu/resize.h"
 }
 

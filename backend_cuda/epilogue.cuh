@@ -105,6 +105,16 @@ __device__ __forceinline__ double max_or_nan(double a, double b)
     return a > b || isnan(a) ? a : b;
 }
 
+__device__ __forceinline__ float min_or_nan(float a, float b)
+{
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+#else
+    return a < b || isnan(a) ? a : b;
+#endif
+}
+
 /* What is done to an accumulator. Kernels add the bias themselves, after the last product. */
 struct epilogue {
     view out, residual;

@@ -14,8 +14,13 @@ const convi_algorithm *const convi_cl_poolings[] = {
 };
 
 const convi_algorithm *const convi_cl_rank_filters[] = {
-    &convi_gpu_rank_network, &convi_gpu_rank_dilate,  &convi_gpu_rank_separable,
-    &convi_gpu_rank_sorted,  &convi_gpu_rank_general, NULL,
+    &convi_gpu_rank_network,
+    &convi_gpu_rank_dilate,
+    &convi_gpu_rank_separable,
+    &convi_gpu_rank_sorted,
+    &convi_gpu_rank_spilled,
+    &convi_gpu_rank_general,
+    NULL,
 };
 
 const convi_algorithm *const convi_cl_resizes[] = {&convi_cl_resize, &convi_cl_resize_general,

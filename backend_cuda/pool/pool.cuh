@@ -181,21 +181,6 @@ __device__ __forceinline__ void pool_window(const pool_params &args, int y, int 
         value = Reducer::finalize(value, count);
 }
 
-/* The plan of one launch. Each run calls bind(arguments, operands) to set the addresses. */
-template <class Arguments> struct launch_plan {
-    void (*kernel)(Arguments);
-    Arguments arguments;
-    ptrdiff_t blocks;
-    int threads, shared_bytes;
-
-    void run(launch_sequence &sequence, const convi_operands &operands) const
-    {
-        Arguments bound = arguments;
-        bind(bound, operands);
-        sequence.launch(kernel, unsigned(blocks), threads, shared_bytes, bound);
-    }
-};
-
 } // namespace convi::pool
 
 #endif

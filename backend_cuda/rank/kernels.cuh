@@ -8,6 +8,8 @@
 
 #include <type_traits>
 
+#define SLOT
+#define OUT_OF_LINE INLINE
 #define GROUP int(blockDim.x)
 #define AWAIT_INPUT await_previous_kernel
 
@@ -20,6 +22,7 @@ struct operands {
     const void *in;
     void *out;
     const void *residual, *constants;
+    char *workspace;
 };
 
 using kernel_pointer = void (*)(convi_rank_args, operands);
@@ -31,7 +34,7 @@ kernel_pointer square_kernel_for(const convi_rank_launch &launch);
 kernel_pointer tiles_kernel_for(const convi_rank_launch &launch);
 
 /* Returns body(the bytes of a sample, as a constant), for types of up to MAX_BYTES. */
-template <int MAX_BYTES = 8, class Body> kernel_pointer with_bytes(conv_type type, Body body)
+template <int MAX_BYTES = 8, class Body> auto with_bytes(conv_type type, Body body)
 {
     if constexpr (MAX_BYTES > 1)
         if (conv_type_size(type) < MAX_BYTES)

@@ -25,6 +25,8 @@ struct rank_plan {
         convi_rank_args args = launch.args;
         operands given = {convi_pointer(at.in), convi_pointer(at.out),
                           at.residual.base ? convi_pointer(at.residual) : nullptr, constants};
+        if (launch.workspace_bytes > 0)
+            given.workspace = pointer_to<char>({convi_aligned_workspace(&at), 0});
         void *parameters[] = {&args, &given};
         sequence.launch_untyped(kernel, unsigned(launch.groups), launch.group, launch.local_bytes,
                                 parameters);
@@ -62,6 +64,7 @@ conv_status prepare(const conv_context *ctx, const convi_rank_launch *launch, vo
         convi_free(ctx, constants);
         return CONV_ERR_MEMORY;
     }
+    self->op.workspace_bytes = launch->workspace_bytes;
     launch_sequence setup(ctx, nullptr);
     if (setup.status == CONV_OK && bytes > 0)
         setup.status = convi_gpu_upload(ctx, constants, bytes, &self->plan.constants);

@@ -60,6 +60,21 @@ conv_status prepare_plan(const conv_context *ctx, const convi_problem *, const v
     return CONV_OK;
 }
 
+/* The plan of one launch. Each run calls bind(arguments, operands) to set the addresses. */
+template <class Arguments> struct launch_plan {
+    void (*kernel)(Arguments);
+    Arguments arguments;
+    ptrdiff_t blocks;
+    int threads, shared_bytes;
+
+    void run(launch_sequence &sequence, const convi_operands &operands) const
+    {
+        Arguments bound = arguments;
+        bind(bound, operands);
+        sequence.launch(kernel, unsigned(blocks), threads, shared_bytes, bound);
+    }
+};
+
 /* Two operations, of which the second reads what the first has written to the workspace. */
 struct two_stage_plan {
     convi_op *first, *second;

@@ -19,10 +19,7 @@ static conv_status prepare(const conv_context *ctx, const convi_rank_launch *lau
                            void *constants, size_t bytes, convi_op **op)
 {
     convi_rank_args args = launch->args;
-    if (launch->type == CONV_F64 || args.out_type == CONV_F64) {
-        convi_free(ctx, constants);
-        return convi_fail(CONV_ERR_UNSUPPORTED, "the opencl back end takes no f64 tensors");
-    }
+    const bool is_f64 = launch->type == CONV_F64 || args.out_type == CONV_F64;
     if (args.out_type >= 0)
         args.out_type = type_code((conv_type)args.out_type);
     const convi_cl_op_desc desc = {{convi_cl_source_rank,
@@ -30,12 +27,15 @@ static conv_status prepare(const conv_context *ctx, const convi_rank_launch *lau
                                     {{"KIND", launch->kernel},
                                      {"SIZE", launch->size},
                                      {"BYTES", (int)conv_type_size(launch->type)}},
-                                    .is_elastic = launch->kernel == CONVI_RANK_GENERAL},
+                                    .is_elastic = launch->kernel == CONVI_RANK_GENERAL,
+                                    .is_f64 = is_f64},
                                    "rank_filter",
                                    &args,
                                    sizeof args,
                                    launch->groups,
-                                   convi_max(launch->local_bytes, MIN_LOCAL_BYTES)};
+                                   convi_max(launch->local_bytes, MIN_LOCAL_BYTES),
+                                   .workspace_bytes = launch->workspace_bytes,
+                                   .takes_workspace = true};
     return convi_cl_op_create(ctx, &desc, constants, bytes, op);
 }
 

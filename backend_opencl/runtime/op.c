@@ -61,9 +61,9 @@ conv_status convi_cl_op_create(const conv_context *ctx, const convi_cl_op_desc *
                         .second_groups = desc->second_groups,
                         .more_inputs = desc->more_inputs,
                         .weights = uploaded};
-    self->launch = (convi_cl_launch){memcpy(self->args, desc->args, desc->args_bytes),
-                                     desc->args_bytes, desc->groups, desc->second_kernel ? 5 : 4,
-                                     .local_bytes = desc->local_bytes};
+    self->launch = (convi_cl_launch){
+        memcpy(self->args, desc->args, desc->args_bytes), desc->args_bytes, desc->groups,
+        desc->second_kernel || desc->takes_workspace ? 5 : 4, .local_bytes = desc->local_bytes};
     *op = &self->op;
     return CONV_OK;
 }

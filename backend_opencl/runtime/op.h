@@ -15,7 +15,8 @@ typedef struct convi_cl_op_desc {
     const char *second_kernel;
     ptrdiff_t second_groups;
     size_t workspace_bytes;
-    int more_inputs; /* How many of convi_operands.more_in are the kernel's last buffers. */
+    bool takes_workspace; /* A single kernel has that parameter too. */
+    int more_inputs;      /* How many of convi_operands.more_in are the kernel's last buffers. */
 } convi_cl_op_desc;
 
 /*

@@ -97,7 +97,13 @@ static int64_t draw_place(rng *random, const median_case *c, int64_t size, int64
                       size);
 }
 
-/* Checks each of the CPU's medians that takes the case, in about `budget` loads each. */
+/* The general algorithm is slow, so it is tried only where no other takes a case. */
+static bool is_tried(const char *algorithm, int checked)
+{
+    return strcmp(algorithm, "rank-general") != 0 || (checked == 0 && test_backend_is_gpu());
+}
+
+/* Checks each algorithm that takes the case, in about `budget` loads each. */
 static void check_case(conv_context *ctx, rng *random, const median_case *c, int64_t budget)
 {
     conv_rank_desc d = CONV_RANK_DESC_INIT;
@@ -115,7 +121,7 @@ static void check_case(conv_context *ctx, rng *random, const median_case *c, int
     conv_plan_options options = CONV_PLAN_OPTIONS_INIT;
     for (int i = 0; (options.algorithm = conv_context_algorithm(ctx, i)); i++) {
         conv_plan *plan;
-        if (strncmp(options.algorithm, "median-", 7) != 0 ||
+        if (!is_tried(options.algorithm, checked) ||
             conv_plan_create_rank(ctx, &p.rank, in, out, &options, &plan) != CONV_OK)
             continue;
         tensor_fill(out, random, 2, 100);
@@ -136,10 +142,6 @@ static void check_case(conv_context *ctx, rng *random, const median_case *c, int
 
 static void check_cases(const median_case *cases, int count, int64_t budget)
 {
-    if (test_backend_is_gpu()) {
-        test_skip("these are the CPU's algorithms");
-        return;
-    }
     conv_context *ctx = test_context(0);
     rng random = {test_seed()};
     for (int i = 0; i < count && !test_failed(); i++)

@@ -5,17 +5,9 @@
 #include "reference.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 static const conv_type TYPES[] = {CONV_U8,  CONV_U8,  CONV_U16, CONV_I16,
                                   CONV_F32, CONV_F32, CONV_F64};
-
-/* OpenCL has no f64. */
-static conv_type type_for_backend(int index)
-{
-    return TYPES[index] == CONV_F64 && strcmp(test_backend(), "opencl") == 0 ? CONV_F32
-                                                                             : TYPES[index];
-}
 
 static int64_t draw_side(rng *random, int64_t max)
 {
@@ -61,7 +53,7 @@ static rank_shape draw_shape(rng *random, const conv_rank_desc *d, bool is_volum
     s.depth = is_volume ? random_int(random, 1, 14) : 0;
     s.height = random_int(random, 1, aspect < 2 ? 5 : aspect == 2 ? 700 : 90);
     s.width = random_int(random, 1, aspect == 0 ? 20000 : aspect < 3 ? 6 : 300);
-    s.type = type_for_backend((int)random_int(random, 0, COUNT_OF(TYPES) - 1));
+    s.type = TYPES[random_int(random, 0, COUNT_OF(TYPES) - 1)];
     s.in_layout = layout_usual(random) | (random_chance(random, 70) ? LAYOUT_INTERLEAVED : 0);
     s.out_layout = layout_usual(random) | (s.in_layout & LAYOUT_INTERLEAVED);
     if (random_chance(random, 25)) {
@@ -191,8 +183,7 @@ TEST(rank_squares_and_disks_of_each_size)
         d.height = d.width = 1 + i % SIZES;
         d.rank = (conv_rank)(i / SIZES % 3);
         d.border = (conv_border)random_int(&random, CONV_BORDER_CONSTANT, CONV_BORDER_WRAP);
-        rank_shape s = {.type = type_for_backend(i / (SIZES * 6)),
-                        .channels = random_int(&random, 1, 4)};
+        rank_shape s = {.type = TYPES[i / (SIZES * 6)], .channels = random_int(&random, 1, 4)};
         s.form = i / (SIZES * 3) % 2 ? FOOTPRINT_ELLIPSE : FOOTPRINT_RECTANGLE;
         s.height = d.height + random_int(&random, 0, 4);
         s.width = d.width + random_int(&random, 60, 150) / s.channels;

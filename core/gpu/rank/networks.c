@@ -56,7 +56,7 @@ static convi_estimate configure_square(const conv_context *ctx, const convi_prob
 {
     const int side = size_for(SQUARE_SIDES, CONVI_COUNT(SQUARE_SIDES), p->x.taps);
     if (p->rank.footprint || p->x.taps != side || p->y.taps != side || p->z.taps != 1)
-        return convi_decline("it needs a square of 3, 5 or 7 pixels a side");
+        return convi_decline("it needs a square of 3, 5, 7 or 9 pixels a side");
     if (convi_is_median(p) && p->rank.skips_missing)
         return convi_decline("its medians take no missing data");
     const char *why_not = convi_rank_check_tiles(p);

@@ -94,10 +94,11 @@ double convi_rank_seconds(const convi_rank_limits *limits, const convi_problem *
     const double launch = 2e-6, clock = 1.7e9, unit_bytes_per_second = 2.3e10;
     const double max_items = 1024; /* On a compute unit. Fewer leave latency exposed. */
     const double turns = ceil(groups / limits->units);
-    const double resident = fmin(floor(limits->local_bytes / (local_bytes + 1)), turns);
+    const double resident =
+        fmin(fmin(floor(limits->local_bytes / (local_bytes + 1)), max_items / group), turns);
     /* A group that is alone on its unit leaves it idle at each barrier. */
     const double efficiency =
-        sqrt(fmin(fmax(resident, 1) * group / max_items, 1)) / (1 + 0.5 / fmax(resident, 1));
+        sqrt(fmax(resident, 1) * group / max_items) / (1 + 0.5 / fmax(resident, 1));
     return launch + hypot(turns * cycles / efficiency / clock,
                           convi_problem_bytes(p) / limits->units / unit_bytes_per_second);
 }

@@ -17,6 +17,7 @@ enum {
     CONVI_RANK_ROWS = 8,      /* A work-item's outputs in each lane of a tile. */
     CONVI_RANK_QUAD = 4,      /* The adjacent samples that a work-item loads. */
     CONVI_RANK_SORT_BITS = 4, /* A work-item sorts 2^4 entries in registers. */
+    CONVI_RANK_SPILLED = 2,   /* The SIZE of a sorted kernel whose tiles are in the workspace. */
     CONVI_RANK_MASK_WORDS = 16,
     CONVI_RANK_MASK_STRIDE = 20 /* Vector loads from adjacent masks have no bank conflicts. */
 };
@@ -49,7 +50,7 @@ typedef struct convi_rank_args {
     int row_teams; /* The teams of `quads` work-items that load rows side by side. */
     int shift;     /* The columns that a tile has on its left only to be aligned. */
     int has_quads; /* Whether quads are aligned vectors, if the input's first sample is. */
-    int sort_bits, boxes;
+    int sort_bits, boxes, tiles, slot_bytes; /* `boxes` is 0 if there is no footprint. */
 } convi_rank_args;
 
 #endif

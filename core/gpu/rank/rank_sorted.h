@@ -2,7 +2,11 @@
  * Medians of large windows. A work-group sorts a tile once, for all its windows. A set of samples
  * is then a mask with a bit for each rank, and each coordinate has the mask of the samples before
  * it. A box is the intersection of three differences of those, a window is a union of boxes, and
- * its median is its middle bit. The includer also defines popcount().
+ * its median is its middle bit.
+ *
+ * The entries and the outputs' states make up a slot, which lies in local memory or, for a SIZE of
+ * CONVI_RANK_SPILLED, in the workspace. The includer defines SLOT as its address space,
+ * OUT_OF_LINE and popcount().
  */
 #ifndef CONVI_GPU_RANK_SORTED_H
 #define CONVI_GPU_RANK_SORTED_H
@@ -12,13 +16,15 @@ enum {
     HELD = 1 << SORT_BITS,
     MASK_WORDS = CONVI_RANK_MASK_WORDS,
     MASK_STRIDE = CONVI_RANK_MASK_STRIDE,
-    NOWHERE = 0xffff, /* The position of an entry that only pads the tile to a power of two. */
-    FOUND = 0x8000    /* Marks an output's state as its rank, not as the bits still to skip. */
+    IS_WIDE = IS_FLOAT | (SIZE == CONVI_RANK_SPILLED), /* An entry has two words. */
+    /* The position of an entry that only pads the tile to a power of two. */
+    NOWHERE = IS_WIDE ? INT_MAX : 0xffff,
+    FOUND = 1 << 30 /* Marks an output's state as its rank, not as the bits still to skip. */
 };
 
-/* A key and its position in the tile. A short key is the upper half of the position's word. */
-typedef struct __attribute__((aligned(IS_FLOAT ? 2 * BYTES : 4))) entry {
-    word part[1 + IS_FLOAT];
+/* A key and its position in the tile. Unless it is wide, the key is the upper half of one word. */
+typedef struct __attribute__((aligned(IS_WIDE ? 2 * sizeof(word) : 4))) entry {
+    word part[1 + IS_WIDE];
 } entry;
 
 typedef struct __attribute__((aligned(16))) mask {
@@ -30,9 +36,9 @@ INLINE void order_entries(entry *low, entry *high)
     const entry a = *low, b = *high;
     low->part[0] = min(a.part[0], b.part[0]);
     high->part[0] = max(a.part[0], b.part[0]);
-    if (IS_FLOAT) {
-        low->part[IS_FLOAT] = a.part[0] > b.part[0] ? b.part[IS_FLOAT] : a.part[IS_FLOAT];
-        high->part[IS_FLOAT] = a.part[0] > b.part[0] ? a.part[IS_FLOAT] : b.part[IS_FLOAT];
+    if (IS_WIDE) {
+        low->part[IS_WIDE] = a.part[0] > b.part[0] ? b.part[IS_WIDE] : a.part[IS_WIDE];
+        high->part[IS_WIDE] = a.part[0] > b.part[0] ? a.part[IS_WIDE] : b.part[IS_WIDE];
     }
 }
 
@@ -43,17 +49,20 @@ INLINE int swizzle(int index)
 }
 
 /* The stages of a bitonic merge into runs of 2^merge that compare the bits below `top`, up to 4. */
-INLINE void sort_stages(LOCAL entry *entries, int count, int merge, int top)
+INLINE void sort_stages(SLOT entry *entries, int count, int merge, int top)
 {
     const int low = max(top - SORT_BITS, 0);
     ROLLED
     for (int item = ITEM; item < count / HELD; item += GROUP) {
         int first = (item >> low << (low + SORT_BITS)) | (item & ((1 << low) - 1));
         first = swizzle(first >> merge & 1 ? first | (HELD - 1) << low : first);
+        int places[HELD];
         entry held[HELD];
         UNROLL
-        for (int i = 0; i < HELD; i++)
-            held[i] = entries[first ^ swizzle(i << low)];
+        for (int i = 0; i < HELD; i++) {
+            places[i] = i ? places[i & (i - 1)] ^ swizzle((i & -i) << low) : first;
+            held[i] = entries[places[i]];
+        }
         if (merge == SORT_BITS) {
             SORT(held, HELD, order_entries);
         } else {
@@ -69,45 +78,94 @@ INLINE void sort_stages(LOCAL entry *entries, int count, int merge, int top)
         }
         UNROLL
         for (int i = 0; i < HELD; i++)
-            entries[first ^ swizzle(i << low)] = held[i];
+            entries[places[i]] = held[i];
     }
     SYNC();
 }
 
-/* Counts the missing samples into `missing`. They will have the first ranks. */
-INLINE void load_entries(const convi_rank_args *a, GLOBAL const sample *in, convi_rank_point at,
-                         LOCAL entry *entries, LOCAL int *missing)
+/* Each axis has a mask for each coordinate, and one more. Returns the index of its first. */
+INLINE int first_mask(const convi_rank_args *a, int axis)
 {
-    for (int i = ITEM; i < 1 << a->sort_bits; i += GROUP) {
-        word key = ~(word)0, position = NOWHERE;
-        if (i < tile_words(a)) {
-            unsigned z = position = i;
-            convi_rank_point from = at;
-            from.x = tap_index(a, &a->x, at.x, take_digit(&z, a->x.tile_inputs));
-            from.y = tap_index(a, &a->y, at.y, take_digit(&z, a->y.tile_inputs));
-            from.z = tap_index(a, &a->z, at.z, z);
-            key = load_key(a, in, from);
-            if (key == 0 && a->nan_is_missing)
-                ATOMIC_ADD(missing, 1);
-        }
-        entries[swizzle(i)].part[0] = key;
-        entries[swizzle(i)].part[IS_FLOAT] = IS_FLOAT ? position : key << 16 | position;
+    return (axis > 0 ? a->x.tile_inputs.value + 1 : 0) +
+           (axis > 1 ? a->y.tile_inputs.value + 1 : 0) +
+           (axis > 2 ? a->z.tile_inputs.value + 1 : 0);
+}
+
+/* Counts the missing samples, which will have the first ranks. `offsets` is indexed as masks are.
+ */
+INLINE void load_entries(const convi_rank_args *a, GLOBAL const sample *in, convi_rank_point at,
+                         SLOT entry *entries, LOCAL convi_index *offsets, LOCAL int *missing)
+{
+    for (int i = ITEM; i < first_mask(a, 3); i += GROUP) {
+        const int y = i - first_mask(a, 1), z = i - first_mask(a, 2);
+        const convi_index from = y < 0   ? tap_index(a, &a->x, at.x, i)
+                                 : z < 0 ? tap_index(a, &a->y, at.y, y)
+                                         : tap_index(a, &a->z, at.z, z);
+        offsets[i] = from < 0 ? OUTSIDE : from * (y < 0 ? a->in.x : z < 0 ? a->in.y : a->in.z);
     }
     SYNC();
+    in += at.n * a->in.n + at.c * a->in.c;
+    AWAIT_INPUT();
+    ROLLED
+    for (int first = ITEM; first < 1 << a->sort_bits; first += BATCH * GROUP) {
+        word bits[BATCH];
+        UNROLL
+        for (int b = 0; b < BATCH; b++) {
+            unsigned z = min(first + b * GROUP, tile_words(a) - 1);
+            const int x = take_digit(&z, a->x.tile_inputs), y = take_digit(&z, a->y.tile_inputs);
+            const convi_index offset =
+                offsets[x] + offsets[first_mask(a, 1) + y] + offsets[first_mask(a, 2) + z];
+            bits[b] = offset > OUTSIDE / 2 ? (word)a->border_bits : in[offset];
+        }
+        UNROLL
+        for (int b = 0, i = first; b < BATCH && i < 1 << a->sort_bits; b++, i += GROUP) {
+            const bool pads = i >= tile_words(a);
+            const word key = pads ? ~(word)0 : key_of(a, bits[b]), position = pads ? NOWHERE : i;
+            if (key == 0 && a->nan_is_missing)
+                ATOMIC_ADD(missing, 1);
+            entry e = {{key}};
+            e.part[IS_WIDE] = IS_WIDE ? position : key << 16 | position;
+            entries[swizzle(i)] = e;
+        }
+    }
+    SYNC();
+}
+
+/*
+ * Turns one word of each coordinate's samples into that of the samples before it or, with a `span`,
+ * of so many coordinates from it on.
+ */
+OUT_OF_LINE void accumulate_masks(LOCAL unsigned *words, int count, int span)
+{
+    unsigned sum = 0;
+    for (int i = 0; i < span; i++)
+        sum ^= words[i * MASK_STRIDE];
+    ROLLED
+    for (int first = 0; first + span < count; first += BATCH) {
+        unsigned sums[BATCH];
+        UNROLL
+        for (int b = 0, i = first; b < BATCH; b++, i++)
+            if (i + span < count)
+                sums[b] = sum ^=
+                    words[i * MASK_STRIDE] ^ (span ? words[(i + span) * MASK_STRIDE] : 0);
+        UNROLL
+        for (int b = 0, i = first; b < BATCH; b++, i++)
+            if (i + span < count)
+                words[i * MASK_STRIDE] = sums[b];
+    }
 }
 
 /* Makes the masks of x, y and z in turn, for the ranks from `first` that are below `end`. */
-INLINE void make_masks(const convi_rank_args *a, LOCAL const entry *entries, LOCAL unsigned *masks,
+INLINE void make_masks(const convi_rank_args *a, SLOT const entry *entries, LOCAL unsigned *masks,
                        int first, int end)
 {
-    const int y_masks = a->x.tile_inputs.value + 1, z_masks = y_masks + a->y.tile_inputs.value + 1;
-    const int all = z_masks + a->z.tile_inputs.value + 1;
-    for (int i = ITEM; i < all * MASK_STRIDE; i += GROUP)
-        masks[i] = 0;
+    const int y_masks = first_mask(a, 1), z_masks = first_mask(a, 2);
+    for (int i = ITEM; i < first_mask(a, 3) * MASK_WORDS; i += GROUP)
+        masks[i + i / MASK_WORDS * (MASK_STRIDE - MASK_WORDS)] = 0;
     SYNC();
     for (int i = ITEM; i < 32 * MASK_WORDS; i += GROUP) {
         const int w = i % MASK_WORDS, bit = i / MASK_WORDS, rank = first + 32 * w + bit;
-        unsigned z = rank < end ? entries[swizzle(rank)].part[IS_FLOAT] & NOWHERE : NOWHERE;
+        unsigned z = rank < end ? entries[swizzle(rank)].part[IS_WIDE] & NOWHERE : NOWHERE;
         if (z == NOWHERE)
             continue;
         LOCAL unsigned *after = masks + MASK_STRIDE + w;
@@ -118,47 +176,53 @@ INLINE void make_masks(const convi_rank_args *a, LOCAL const entry *entries, LOC
     }
     SYNC();
     if (ITEM < 3 * MASK_WORDS) {
-        const int axis = ITEM / MASK_WORDS, stop = axis == 0 ? y_masks : axis == 1 ? z_masks : all;
-        unsigned before = 0;
-        for (int i = axis == 0 ? 0 : axis == 1 ? y_masks : z_masks; i < stop; i++) {
-            before |= masks[i * MASK_STRIDE + ITEM % MASK_WORDS];
-            masks[i * MASK_STRIDE + ITEM % MASK_WORDS] = before;
-        }
+        const int axis = ITEM / MASK_WORDS, begin = first_mask(a, axis);
+        const int taps = (int)(axis == 0 ? a->x.taps : axis == 1 ? a->y.taps : a->z.taps);
+        accumulate_masks(masks + begin * MASK_STRIDE + ITEM % MASK_WORDS,
+                         first_mask(a, axis + 1) - begin, a->boxes ? 0 : taps);
     }
     SYNC();
 }
 
-/* Keeps the samples between two masks. `range` counts from the masks of coordinate `at`. */
-INLINE void intersect(mask *box, LOCAL const unsigned *masks, int at, GLOBAL const int *range)
+/* Keeps the samples of mask `at` or, with a `range` from there, those between two masks. */
+INLINE void intersect(mask *box, LOCAL const unsigned *masks, int at, GLOBAL const int *range,
+                      bool has_range)
 {
-    const mask begin = *(LOCAL const mask *)(masks + (at + range[0]) * MASK_STRIDE);
-    const mask end = *(LOCAL const mask *)(masks + (at + range[1]) * MASK_STRIDE);
+    LOCAL const unsigned *own = masks + at * MASK_STRIDE;
+    const mask begin = *(LOCAL const mask *)(own + (has_range ? range[0] : 0) * MASK_STRIDE);
+    const mask end = *(LOCAL const mask *)(own + (has_range ? range[1] : 0) * MASK_STRIDE);
     UNROLL
     for (int w = 0; w < MASK_WORDS; w++)
-        box->at[w] &= begin.at[w] ^ end.at[w];
+        box->at[w] &= begin.at[w] ^ (has_range ? end.at[w] : 0);
+}
+
+INLINE void add_box(const convi_rank_args *a, mask *window, LOCAL const unsigned *masks,
+                    unsigned output, GLOBAL const int *ranges, bool has_ranges)
+{
+    mask box;
+    UNROLL
+    for (int w = 0; w < MASK_WORDS; w++)
+        box.at[w] = ~0u;
+    intersect(&box, masks, take_digit(&output, a->x.tile_outputs), ranges, has_ranges);
+    intersect(&box, masks, first_mask(a, 1) + take_digit(&output, a->y.tile_outputs), ranges + 2,
+              has_ranges);
+    if (a->z.taps > 1)
+        intersect(&box, masks, first_mask(a, 2) + output, ranges + 4, has_ranges);
+    UNROLL
+    for (int w = 0; w < MASK_WORDS; w++)
+        window->at[w] |= box.at[w];
 }
 
 /* Skips `state` bits of an output's mask. Returns those still to skip, or FOUND and the rank. */
 INLINE int skip_bits(const convi_rank_args *a, LOCAL const unsigned *masks, GLOBAL const int *boxes,
                      unsigned output, int first, int state)
 {
-    const int x = take_digit(&output, a->x.tile_outputs);
-    const int y = take_digit(&output, a->y.tile_outputs);
     mask window = {{0}};
+    if (a->boxes == 0)
+        add_box(a, &window, masks, output, boxes, false);
     ROLLED
-    for (int i = 0; i < a->boxes; i++, boxes += 6) {
-        mask box;
-        UNROLL
-        for (int w = 0; w < MASK_WORDS; w++)
-            box.at[w] = ~0u;
-        intersect(&box, masks, x, boxes);
-        intersect(&box, masks, y, boxes + 2);
-        if (a->z.taps > 1)
-            intersect(&box, masks, output, boxes + 4);
-        UNROLL
-        for (int w = 0; w < MASK_WORDS; w++)
-            window.at[w] |= box.at[w];
-    }
+    for (int i = 0; i < a->boxes; i++)
+        add_box(a, &window, masks, output, boxes + 6 * i, true);
     int total = 0;
     UNROLL
     for (int w = 0; w < MASK_WORDS; w++)
@@ -167,14 +231,17 @@ INLINE int skip_bits(const convi_rank_args *a, LOCAL const unsigned *masks, GLOB
         return state - total;
     /* A binary search, over the words and then over the bits of one. */
     UNROLL
-    for (int step = MASK_WORDS / 2; step > 0; step /= 2) {
+    for (int level = 1; level <= 4; level++) {
+        const int step = MASK_WORDS >> level;
         int below = 0;
         UNROLL
-        for (int w = 0; w < step; w++)
-            below += popcount(window.at[w]);
+        for (int w = 0; w < MASK_WORDS / 2; w++)
+            below += w < step ? popcount(window.at[w]) : 0;
         UNROLL
-        for (int w = 0; w < step; w++)
-            window.at[w] = below <= state ? window.at[w + step] : window.at[w];
+        for (int w = 0; w < MASK_WORDS / 2; w++) {
+            const unsigned lower = window.at[w], upper = window.at[w + step];
+            window.at[w] = w < step && below <= state ? upper : lower;
+        }
         first += below <= state ? 32 * step : 0;
         state -= below <= state ? below : 0;
     }
@@ -186,8 +253,8 @@ INLINE int skip_bits(const convi_rank_args *a, LOCAL const unsigned *masks, GLOB
 }
 
 /* Takes every output through the ranks below `end`, or until all have found theirs. */
-INLINE void scan_ranks(const convi_rank_args *a, LOCAL const entry *entries, LOCAL unsigned *masks,
-                       GLOBAL const int *boxes, LOCAL unsigned short *states, int outputs, int end,
+INLINE void scan_ranks(const convi_rank_args *a, SLOT const entry *entries, LOCAL unsigned *masks,
+                       GLOBAL const int *boxes, SLOT int *states, int outputs, int end,
                        LOCAL int *needed)
 {
     for (int first = 0; first < end && first <= *needed; first += 32 * MASK_WORDS) {
@@ -205,20 +272,18 @@ INLINE void scan_ranks(const convi_rank_args *a, LOCAL const entry *entries, LOC
 }
 
 INLINE void sorted_tile(const convi_rank_args *a, GLOBAL const sample *in, GLOBAL sample *out,
-                        GLOBAL const int *boxes, unsigned group, LOCAL entry *entries)
+                        GLOBAL const int *boxes, unsigned group, SLOT entry *entries,
+                        LOCAL unsigned *masks)
 {
     const int count = 1 << a->sort_bits, taps = (int)a->count;
     const int outputs = a->x.tile_outputs.value * a->y.tile_outputs.value * a->z.tile_outputs.value;
-    const int lines = a->x.tile_inputs.value + a->y.tile_inputs.value + a->z.tile_inputs.value + 3;
-    LOCAL unsigned *masks = (LOCAL unsigned *)(entries + count);
-    LOCAL int *missing = (LOCAL int *)(masks + lines * MASK_STRIDE), *needed = missing + 1;
-    LOCAL unsigned short *states = (LOCAL unsigned short *)(needed + 1);
+    LOCAL int *missing = (LOCAL int *)(masks + first_mask(a, 3) * MASK_STRIDE),
+              *needed = missing + 1;
+    SLOT int *states = (SLOT int *)(entries + count);
     const convi_rank_point corner = find_tile(a, group, 1);
     if (ITEM == 0)
         *missing = *needed = 0;
-    SYNC();
-    AWAIT_INPUT();
-    load_entries(a, in, corner, entries, missing);
+    load_entries(a, in, corner, entries, (LOCAL convi_index *)masks, missing);
     for (int merge = SORT_BITS; merge <= a->sort_bits; merge++)
         for (int top = merge; top > 0; top -= SORT_BITS)
             sort_stages(entries, count, merge, top);
@@ -240,10 +305,11 @@ INLINE void sorted_tile(const convi_rank_args *a, GLOBAL const sample *in, GLOBA
         at.x += take_digit(&z, a->x.tile_outputs);
         at.y += take_digit(&z, a->y.tile_outputs);
         at.z += z;
-        const word key = entries[swizzle(states[i] - FOUND)].part[0] >> (IS_FLOAT ? 0 : 16);
+        const word key = entries[swizzle(states[i] - FOUND)].part[0] >> (IS_WIDE ? 0 : 16);
         if (at.x < a->x.outputs && at.y < a->y.outputs && at.z < a->z.outputs)
             out[dot_point(at, a->out)] = finish(a, in, in, at, key);
     }
+    SYNC(); /* Another tile may follow. */
 }
 
 #endif

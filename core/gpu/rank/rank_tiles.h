@@ -8,7 +8,7 @@
 
 enum { LANES = IS_FLOAT ? 1 : 2, ROWS = CONVI_RANK_ROWS, QUAD = CONVI_RANK_QUAD, BATCH = 4 };
 
-#define OUTSIDE ((convi_index)1 << 62) /* In place of an offset into a constant border. */
+#define OUTSIDE ((convi_index)1 << 61) /* In place of an offset into a constant border. */
 
 typedef struct __attribute__((aligned(QUAD * BYTES))) sample_quad {
     sample at[QUAD];
@@ -36,6 +36,12 @@ INLINE void order_words(word *low, word *high)
     *low = least;
 }
 
+/* A word with one sample's key in each lane. Floats have only the first. */
+INLINE word packed_keys(const convi_rank_args *a, word first, word second)
+{
+    return IS_FLOAT ? plain_key(a, first) : (first | second << 16) ^ (word)a->flip * 0x10001;
+}
+
 /* The first output of a work-group. */
 INLINE convi_rank_point find_tile(const convi_rank_args *a, unsigned index, int lanes)
 {
@@ -59,13 +65,12 @@ INLINE convi_index column_offset(const convi_rank_args *a, int x)
 INLINE sample_quad load_quad(const convi_rank_args *a, GLOBAL const sample *in, convi_index row,
                              const convi_index *columns, bool is_vector)
 {
+    if (is_vector)
+        return *(GLOBAL const sample_quad *)(in + columns[0] + row);
     sample_quad q;
     UNROLL
     for (int i = 0; i < QUAD; i++)
-        q.at[i] = is_vector || row == OUTSIDE || columns[i] == OUTSIDE ? (sample)a->border_bits
-                                                                       : in[row + columns[i]];
-    if (is_vector && row != OUTSIDE)
-        q = *(GLOBAL const sample_quad *)(in + columns[0] + row);
+        q.at[i] = row + columns[i] > OUTSIDE / 2 ? (sample)a->border_bits : in[row + columns[i]];
     return q;
 }
 
@@ -89,15 +94,12 @@ INLINE void load_quads(const convi_rank_args *a, GLOBAL const sample *in, LOCAL 
         }
         UNROLL
         for (int b = 0; b < BATCH; b++) {
-            if (row + b * a->row_teams >= rows)
-                break;
             word_quad keys;
             UNROLL
             for (int i = 0; i < QUAD; i++)
-                keys.at[i] = IS_FLOAT ? plain_key(a, q[b][0].at[i])
-                                      : (q[b][0].at[i] | (word)q[b][LANES - 1].at[i] << 16) ^
-                                            (word)a->flip * 0x10001;
-            tile[(row + b * a->row_teams) * a->quads.value] = keys;
+                keys.at[i] = packed_keys(a, q[b][0].at[i], q[b][LANES - 1].at[i]);
+            if (row + b * a->row_teams < rows)
+                tile[(row + b * a->row_teams) * a->quads.value] = keys;
         }
     }
 }
@@ -113,8 +115,9 @@ INLINE LOCAL const word *load_tile(const convi_rank_args *a, GLOBAL const sample
 {
     *at = find_tile(a, group, LANES);
     LOCAL convi_index *offsets = (LOCAL convi_index *)(tile + tile_words(a));
+    const int rows = a->z.tile_inputs.value * a->y.tile_inputs.value * LANES;
     ROLLED
-    for (int i = ITEM; i < a->z.tile_inputs.value * a->y.tile_inputs.value * LANES; i += GROUP) {
+    for (int i = ITEM; i < rows; i += GROUP) {
         unsigned slice = i / LANES;
         const int row = take_digit(&slice, a->y.tile_inputs) + i % LANES * a->y.tile_outputs.value;
         const convi_index z = tap_index(a, &a->z, at->z, slice),
@@ -123,7 +126,9 @@ INLINE LOCAL const word *load_tile(const convi_rank_args *a, GLOBAL const sample
     }
     SYNC();
     in += at->n * a->in.n + at->c * a->in.c;
-    const bool has_quads = a->has_quads && (size_t)in % sizeof(sample_quad) == 0;
+    /* Any row in a constant border puts the tile's first or last row there. */
+    const bool has_quads = a->has_quads && (size_t)in % sizeof(sample_quad) == 0 &&
+                           offsets[0] + offsets[rows - 1] < OUTSIDE / 2;
     const int left = (int)at->x - (int)a->x.pad * a->pixel.value - a->shift;
     AWAIT_INPUT();
     ROLLED

@@ -4,7 +4,7 @@
 enum { ROWS = CONVI_RANK_ROWS, QUAD = CONVI_RANK_QUAD, WARP = 32, MIN_WIDTH = 4 };
 
 /* Cycles of a compute unit for each word, and for each work-item. */
-static const double LOAD_CYCLES = 0.08, STORE_CYCLES = 0.08, ITEM_CYCLES = 1.5;
+static const double LOAD_CYCLES = 0.15, STORE_CYCLES = 0.1, ITEM_CYCLES = 3;
 
 typedef struct tile_shape {
     int pixel;                /* The channels that are merged into x. */
