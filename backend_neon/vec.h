@@ -178,7 +178,7 @@ typedef vec vec_factor;
 
 INLINE vec_factor vec_load_factor(const float *from)
 {
-    return vld1q_dup_f32(opaque(from));
+    return vld1q_dup_f32((const float *)opaque((const real *)from));
 }
 
 INLINE vec vec_add_product(vec sum, vec a, vec b)
