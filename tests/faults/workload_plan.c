@@ -34,7 +34,7 @@ static const struct plan_problem {
                              {GROUPED, CONV_F32, 16, 12, 3, 4, 1, CONV_MISSING_NONE},
                              {TRANSPOSED, CONV_F32, 8, 12, 3, 1, 1, CONV_MISSING_NONE},
                              {POOLING, CONV_F32, 1, 64, 3, 1, 1, CONV_MISSING_NONE},
-                             {POOLING, CONV_U16, 1, 64, 9, 1, 1, CONV_MISSING_NONE},
+                             {POOLING, CONV_U16, 1, 64, 7, 1, 1, CONV_MISSING_NONE},
                              {PLANAR, CONV_F32, 6, 20, 3, 6, 1, CONV_MISSING_NONE},
                              {HALVING, CONV_F32, 1, 21, 3, 1, 1, CONV_MISSING_NONE},
                              {POOLING, CONV_F32, 16, 10, 3, 1, 1, CONV_MISSING_NONE},

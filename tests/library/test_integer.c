@@ -178,6 +178,34 @@ TEST(integer_whole_weights_are_exact)
     conv_context_destroy(ctx);
 }
 
+/* Outputs of over 12 MB take non-temporal stores on some CPUs. */
+TEST(integer_large_outputs)
+{
+    if (!has_integer_lanes())
+        return;
+    conv_context *ctx = test_context(0);
+    const run_config r = forced(ctx, "integer");
+    const conv_type outputs[] = {CONV_U8, CONV_I16, CONV_F32};
+    rng random = {test_seed()};
+    for (int i = 0; i < COUNT_OF(outputs); i++) {
+        const problem_shape shape = {.height = 320 >> i,
+                                     .width = 40000 - 3 * i,
+                                     .kernel_height = 3,
+                                     .kernel_width = 3,
+                                     .in_type = CONV_U8,
+                                     .out_type = outputs[i],
+                                     .out_layout = LAYOUT_ALIGNED};
+        problem p = problem_create(&random, shape, NULL);
+        const double gain = fill_whole(&p.desc.weights, &random, i > 0 ? ANY : BOX, 4);
+        scale_tensor(&p.desc.weights, i > 0 ? 1 : 1 / gain);
+        expected e = expected_sample(&p, &random, 8, shape.width);
+        CHECK(run_config_check(&r, &p, &e));
+        expected_destroy(&e);
+        problem_destroy(&p);
+    }
+    conv_context_destroy(ctx);
+}
+
 static void fill_gaussian(const conv_tensor *taps, rng *random)
 {
     const int64_t count = taps->size[0];

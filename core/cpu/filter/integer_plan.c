@@ -149,10 +149,20 @@ static const char *why_not_window(const convi_problem *p)
     return NULL;
 }
 
+/* Microkernels walk down the columns, so each store must fill a whole cache line. */
+static bool should_stream(const convi_integer_op *op, const convi_problem *p)
+{
+    return op->method.pass_count == 1 &&
+           convi_vector_bytes(op->base.kernels->lanes) == CONVI_CACHE_LINE &&
+           convi_byte_offset(&p->out, 0, 0, 1, 0) % CONVI_CACHE_LINE == 0 &&
+           convi_packed_bytes(&p->out) >= convi_cpu_tuning()->min_streamed_bytes;
+}
+
 static convi_estimate schedule(const conv_context *ctx, const convi_problem *p,
                                convi_integer_op *op)
 {
     op->base = convi_cpu_op_of(ctx, sizeof *op, convi_integer_compute, finish);
+    op->base.streams = should_stream(op, p);
     describe_rows(op, p);
     const ptrdiff_t worker_bytes = lay_out_memory(op, p), planes = p->out.n * op->planes;
     const double row =

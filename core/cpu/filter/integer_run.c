@@ -8,6 +8,7 @@ typedef struct task {
     ptrdiff_t in_bytes; /* Of a sample. */
     /* The tile's columns, of which [first_inside, end_inside) are read in place. */
     ptrdiff_t begin, first_inside, end_inside, end;
+    bool streams; /* The columns that are read in place make non-temporal stores. */
 } task;
 
 /* Where the first pass writes its rows. `first` is the place of the tile's first column. */
@@ -75,15 +76,16 @@ static void filter_inside(const task *t, ptrdiff_t top, ptrdiff_t rows, target t
     const convi_integer_op *op = t->op;
     const convi_integer_pass *pass = op->method.passes;
     const ptrdiff_t stride = t->staging.stride_bytes, ahead = op->prefetches ? op->band : 0;
-    const convi_integer_tile tile = {t->staging.image + top * stride +
-                                         (t->first_inside * t->in_bytes - op->pad_bytes),
-                                     to.first + (t->first_inside - t->begin) * to.sample_bytes,
-                                     stride,
-                                     to.stride_bytes,
-                                     rows,
-                                     t->end_inside - t->first_inside,
-                                     ahead * stride,
-                                     op->method.pass_count == 1 ? ahead * to.stride_bytes : 0};
+    const convi_integer_tile tile = {
+        t->staging.image + top * stride + (t->first_inside * t->in_bytes - op->pad_bytes),
+        to.first + (t->first_inside - t->begin) * to.sample_bytes,
+        stride,
+        to.stride_bytes,
+        rows,
+        t->end_inside - t->first_inside,
+        ahead * stride,
+        op->method.pass_count == 1 && !t->streams ? ahead * to.stride_bytes : 0,
+        t->streams};
     const convi_integer_tile left = stage(t, 0, top, rows, t->begin, t->first_inside, to);
     const convi_integer_tile right = stage(t, 1, top, rows, t->end_inside, t->end, to);
     pass->kernel(&pass->filter, &tile);
@@ -142,6 +144,22 @@ static void split_tile(task *t, ptrdiff_t tile)
         t->first_inside = t->end_inside = t->begin;
 }
 
+/* Narrows the middle to whole groups that start on a cache line of the output, if any are left. */
+static bool align_middle(task *t, const char *row, ptrdiff_t out_bytes)
+{
+    const ptrdiff_t group = t->op->group;
+    const uintptr_t start = (uintptr_t)row + (uintptr_t)(t->first_inside * out_bytes);
+    const ptrdiff_t skipped = (ptrdiff_t)(-start % CONVI_CACHE_LINE) / out_bytes;
+    const bool needs_left = skipped > 0 && t->first_inside == t->begin; /* Of at least a group. */
+    const ptrdiff_t first = t->first_inside + skipped + (needs_left ? group : 0);
+    const ptrdiff_t count = (convi_min(t->end_inside, t->end - group) - first) / group * group;
+    if (count < group)
+        return false;
+    t->first_inside = first;
+    t->end_inside = first + count;
+    return true;
+}
+
 void convi_integer_compute(const void *self, convi_cpu_task work)
 {
     const convi_integer_op *op = self;
@@ -152,6 +170,9 @@ void convi_integer_compute(const void *self, convi_cpu_task work)
     t.staging.image = convi_element_at(work.operands->in, &op->in, n, c, 0, 0);
     t.staging.to_stride_bytes = op->staged_stride_bytes;
     split_tile(&t, tile);
+    t.streams =
+        op->base.streams &&
+        align_middle(&t, convi_element_at(work.operands->out, &op->out, n, c, 0, 0), out_bytes);
 
     const bool is_narrow = op->width < op->group;
     const target narrow = {work.memory + op->narrow, op->group * out_bytes, out_bytes};

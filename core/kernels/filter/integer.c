@@ -147,7 +147,7 @@ INLINE void in_tiles(source from, method how, bool to_lines, const convi_integer
                      const convi_integer_tile *tile)
 {
     const convi_integer_tile t = *tile;
-    const epilogue e = epilogue_of(how == NARROW, &filter->epilogue);
+    const epilogue e = epilogue_of(how == NARROW, &filter->epilogue, t.streams);
     const ptrdiff_t height = filter->height;
     const int tile_rows = rows_of(from, how);
     const ptrdiff_t out_bytes = (ptrdiff_t)conv_type_size(e.type);

@@ -68,6 +68,9 @@ typedef struct convi_integer_tile {
     char *out;
     ptrdiff_t in_stride_bytes, out_stride_bytes, rows, count;
     ptrdiff_t in_ahead_bytes, out_ahead_bytes; /* Prefetch distances, or 0. */
+    /* A filter may make non-temporal stores, which need a fence later. Each group must be aligned.
+     */
+    bool streams;
 } convi_integer_tile;
 
 typedef void convi_integer_kernel(const convi_integer_filter *filter,

@@ -10,7 +10,7 @@ typedef float floats __attribute__((vector_size(VEC_BYTES)));
 typedef struct epilogue {
     conv_type type;
     convi_rounding rounding;
-    bool clamps;
+    bool clamps, streams;
     u32vec offset, bit, shift, multiplier, min, max;
     floats scale, divisor;
 } epilogue;
@@ -21,11 +21,12 @@ INLINE u32vec broadcast(bool is_narrow, int32_t value)
 }
 
 /* 16-bit lanes shift by a rounding multiplication. */
-INLINE epilogue epilogue_of(bool is_narrow, const convi_integer_epilogue *e)
+INLINE epilogue epilogue_of(bool is_narrow, const convi_integer_epilogue *e, bool streams)
 {
     return (epilogue){e->type,
                       e->rounding,
                       e->clamps,
+                      streams,
                       broadcast(is_narrow, e->offset),
                       broadcast(is_narrow, 1 << e->shift),
                       broadcast(is_narrow, is_narrow ? (1 << 15) >> e->shift : e->shift),
@@ -53,16 +54,24 @@ INLINE i32vec shift_wide_to_even(i32vec sum_and_half, u32vec bit, i32vec shift)
     return (i32vec)u32vec_decrement_if_set((u32vec)sum_and_half, bit) >> shift;
 }
 
-/* Stores the two halves of a widened vector, in order. */
-INLINE void store_halves(char *to, u8vec first, u8vec second)
+INLINE void store_output(const epilogue *e, char *to, u8vec samples)
 {
-    bytes_store(to, halves_in_order(first, second, 0));
-    bytes_store(to + VEC_BYTES, halves_in_order(first, second, 1));
+    if (VEC_BYTES == CONVI_CACHE_LINE && __builtin_expect(e->streams, 0))
+        vec_stream((float *)to, (vec)samples);
+    else
+        bytes_store(to, samples);
+}
+
+/* Stores the two halves of a widened vector, in order. */
+INLINE void store_halves(const epilogue *e, char *to, u8vec first, u8vec second)
+{
+    store_output(e, to, halves_in_order(first, second, 0));
+    store_output(e, to + VEC_BYTES, halves_in_order(first, second, 1));
 }
 
 INLINE void store_floats(const epilogue *e, const i32vec sums[2], char *to)
 {
-    store_halves(to, (u8vec)(__builtin_convertvector(sums[0], floats) * e->scale),
+    store_halves(e, to, (u8vec)(__builtin_convertvector(sums[0], floats) * e->scale),
                  (u8vec)(__builtin_convertvector(sums[1], floats) * e->scale));
 }
 
@@ -82,9 +91,9 @@ INLINE void finish_narrow(const epilogue *e, i16vec first, i16vec second, char *
             sums[h] = i16vec_min(i16vec_max(sums[h], (i16vec)e->min), (i16vec)e->max);
 
     if (e->type == CONV_U8) {
-        bytes_store(to, i16vec_narrow_to_u8(sums[0], sums[1]));
+        store_output(e, to, i16vec_narrow_to_u8(sums[0], sums[1]));
     } else if (e->type != CONV_F32) {
-        store_halves(to, (u8vec)sums[0], (u8vec)sums[1]);
+        store_halves(e, to, (u8vec)sums[0], (u8vec)sums[1]);
     } else {
         UNROLLED_FOR (int h = 0; h < 2; h++) {
             const i16vec ordered = (i16vec)halves_in_order((u8vec)sums[0], (u8vec)sums[1], h);
@@ -126,10 +135,11 @@ INLINE void finish_bytes(const epilogue *e, i32vec sums[4], char *to)
 {
     round_wide(e, sums, 4);
     if (__builtin_expect(e->type == CONV_U8, 1))
-        bytes_store(to, i16vec_narrow_to_u8(i32vec_narrow_to_i16(sums[0], sums[1]),
-                                            i32vec_narrow_to_i16(sums[2], sums[3])));
+        store_output(e, to,
+                     i16vec_narrow_to_u8(i32vec_narrow_to_i16(sums[0], sums[1]),
+                                         i32vec_narrow_to_i16(sums[2], sums[3])));
     else
-        store_halves(to, narrow_to_words(e->type, sums), narrow_to_words(e->type, sums + 2));
+        store_halves(e, to, narrow_to_words(e->type, sums), narrow_to_words(e->type, sums + 2));
 }
 
 /* Finishes the 32-bit sums of a group of 16-bit samples. */
@@ -140,7 +150,7 @@ INLINE void finish_words(const epilogue *e, i32vec sums[2], char *to)
         return;
     }
     round_wide(e, sums, 2);
-    bytes_store(to, narrow_to_words(e->type, sums));
+    store_output(e, to, narrow_to_words(e->type, sums));
 }
 
 /* Repeats a pair of weights through a vector. */

@@ -137,11 +137,12 @@ INLINE void finish_in_registers(const register_filter *f, const epilogue *e, u32
     } else if (f->shape == CONVI_ANY_TAPS) {
         finish_words(e, (i32vec[]){(i32vec)first, (i32vec)second}, out);
     } else if (f->from == BYTES) {
-        bytes_store(out, i16vec_narrow_to_u8(normalize_bytes(f, (u16vec)first),
-                                             normalize_bytes(f, (u16vec)second)));
+        store_output(e, out,
+                     i16vec_narrow_to_u8(normalize_bytes(f, (u16vec)first),
+                                         normalize_bytes(f, (u16vec)second)));
     } else {
         const u32vec even = normalize_words(f, first - (second << 16)) & UINT16_MAX;
-        bytes_store(out, (u8vec)(even | normalize_words(f, second) << 16));
+        store_output(e, out, (u8vec)(even | normalize_words(f, second) << 16));
     }
 }
 
@@ -214,7 +215,7 @@ INLINE void next_row(const register_filter *f, const epilogue *e, delays *d, con
         const binomial_sum sum =
             add_binomial_row(f->from, f->taps, in, f->pixel_bytes, d->binomial);
         if (ends_window)
-            bytes_store(out, exact_mean(f->from, 2 * (f->taps - 1), sum));
+            store_output(e, out, exact_mean(f->from, 2 * (f->taps - 1), sum));
         return;
     }
     u32vec sums[2];
@@ -264,7 +265,7 @@ INLINE void in_registers(source from, int taps, convi_register_filter shape,
                          const convi_integer_filter *filter, const convi_integer_tile *tile)
 {
     const convi_integer_tile t = *tile;
-    const epilogue e = epilogue_of(from == BYTES, &filter->epilogue);
+    const epilogue e = epilogue_of(from == BYTES, &filter->epilogue, t.streams);
     register_filter f;
     f.from = from;
     f.taps = taps;
@@ -280,7 +281,7 @@ INLINE void in_registers(source from, int taps, convi_register_filter shape,
                                : weight_pair((const int16_t[]){fixed_tap(shape, taps, i),
                                                                fixed_tap(shape, taps, i + 1)});
     }
-    if (taps > 3 || shape == CONVI_ANY_TAPS || t.rows < FEW_ROWS ||
+    if (taps > 3 || shape == CONVI_ANY_TAPS || t.streams || t.rows < FEW_ROWS ||
         t.count * (from == BYTES ? 1 : 2) < MIN_WIDE_BYTES) {
         filter_groups(&f, &e, &t, false, 0);
         return;
@@ -337,7 +338,7 @@ INLINE void symmetric_in_registers(int taps, bool is_narrow, const convi_integer
                                    const convi_integer_tile *tile)
 {
     const convi_integer_tile t = *tile;
-    const epilogue e = epilogue_of(false, &filter->epilogue);
+    const epilogue e = epilogue_of(false, &filter->epilogue, t.streams);
     const ptrdiff_t out_bytes = (ptrdiff_t)conv_type_size(e.type);
     const int radius = taps / 2, first_tap = is_narrow ? 0 : radius;
     const i32vec shift = (i32vec){0} + filter->line_shift;

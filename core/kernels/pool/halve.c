@@ -1,8 +1,10 @@
 /* Halves integer images by a 2x2 mean, which is rounded half to even. */
 #include "base/arith.h"
-#include "kernels/filter/integer_epilogue.h"
+#include "kernels/isa.h"
 
 #if LANES > 1
+
+#include "kernels/filter/integer_epilogue.h"
 
 typedef struct halving {
     bool is_words;
