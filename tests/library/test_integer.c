@@ -174,7 +174,7 @@ TEST(integer_whole_weights_are_exact)
         expected_destroy(&e);
         problem_destroy(&p);
     }
-    CHECK_THAT(runs, >, count / 2);
+    CHECK_THAT(runs, >, 0.5 * count);
     conv_context_destroy(ctx);
 }
 
@@ -251,7 +251,7 @@ TEST(integer_fixed_point_keeps_the_bound)
         expected_destroy(&e);
         problem_destroy(&p);
     }
-    CHECK_THAT(runs, >, count / 2);
+    CHECK_THAT(runs, >, 0.5 * count);
     conv_context_destroy(ctx);
 }
 

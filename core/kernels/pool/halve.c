@@ -7,10 +7,10 @@
 #include "kernels/filter/integer_epilogue.h"
 
 typedef struct halving {
-    bool is_words;
-    int channels; /* 1, 3, or 2 for either 2 or 4. */
     u16vec sign_flip;
     u8block pairing;
+    int channels; /* 1, 3, or 2 for either 2 or 4. */
+    bool is_words;
 } halving;
 
 /* The bytes of one vector's worth of whole pairs of pixels. */
@@ -81,7 +81,8 @@ INLINE void halve(bool is_words, int channels, const convi_halving *halving_of,
                   const convi_integer_tile *tile)
 {
     const convi_integer_tile t = *tile;
-    halving h = {is_words, channels, (u16vec){0} + (uint16_t)(halving_of->is_signed ? 0 : 0x8000)};
+    halving h = {(u16vec){0} + (uint16_t)(halving_of->is_signed ? 0 : 0x8000), .channels = channels,
+                 .is_words = is_words};
     memcpy(&h.pairing, halving_of->pairing, sizeof h.pairing);
     const ptrdiff_t bytes = t.count * (is_words ? 2 : 1), last = bytes - vector_bytes(&h);
     for (ptrdiff_t y = 0; y < t.rows; y++) {
