@@ -67,7 +67,7 @@ static void join_channels(conv_tensor *view)
         function(CONV_F64, __VA_ARGS__);                                                           \
         break;                                                                                     \
     case CONV_I64:                                                                                 \
-        break;                                                                                     \
+        abort(); /* No image has this type. */                                                     \
     }
 
 /* Callers give a constant type, which leaves the loops without a branch. */

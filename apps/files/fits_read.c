@@ -182,7 +182,8 @@ static bool read_reals(fitsfile *file, const fits_unit *unit, LONGLONG first, im
 
 static bool read_integers(fitsfile *file, LONGLONG first, image *out)
 {
-    static const int DATATYPES[] = {[CONV_U8] = TBYTE, [CONV_U16] = TUSHORT, [CONV_I16] = TSHORT};
+    static const int DATATYPES[CONV_F64 + 1] = {
+        [CONV_U8] = TBYTE, [CONV_U16] = TUSHORT, [CONV_I16] = TSHORT};
     const conv_type type = out->view.type;
     const size_t count = view_bytes(&out->view) / sample_bytes(type);
     double blank = 0, zero = 0;

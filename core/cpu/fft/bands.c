@@ -30,8 +30,9 @@ typedef struct band {
 /* A power of two that brings a band of doubles into the range of a transform. */
 static double scale_of(band b)
 {
-    const real top = convi_code_ceiling(b.top);
-    return !REAL_IS_F64 || b.kind != CONVI_WEIGHTS_F64 ? 1 : top > 1 ? 0x1p-500 : 0x1p500;
+    if (!REAL_IS_F64 || b.kind != CONVI_WEIGHTS_F64)
+        return 1;
+    return convi_code_ceiling(b.top) > 1 ? 0x1p-500 : 0x1p500;
 }
 
 static void transform_band(const band_job *job, band b)
