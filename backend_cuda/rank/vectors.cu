@@ -400,8 +400,10 @@ convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *
     set_config(config,
                vectors_plan{kernel_for(*p, pixel, rows), a, blocks_for(threads, THREADS), THREADS});
     const convi_rank_limits limits = convi_cuda_rank.limits(ctx);
-    const double cycles =
-        rows * ((a.has_vectors ? 1 : 3) * double(p->x.taps) / 3 + (convi_is_median(p) ? 0.75 : 0));
+    /* A 5x5 of pixels over 4 bytes runs out of registers: 8.8 us at 640x480x3 u16 on an H100. */
+    const double wide_cost = pixel * convi_element_bytes(&p->in) > 4 ? 5 : 1.7;
+    const double cycles = rows * ((a.has_vectors ? 1 : 3) * (p->x.taps == 5 ? wide_cost : 1) +
+                                  (convi_is_median(p) ? 0.75 : 0));
     return convi_takes(
         convi_rank_seconds(&limits, p, blocks_for(threads, THREADS), THREADS, 0, THREADS * cycles));
 }
