@@ -4,6 +4,9 @@
 
 #include "backend/problem.h"
 
+/* Marks a function that runs only while planning, and so is better small than fast. */
+#define CONVI_PLANNING __attribute__((cold))
+
 /* The number of elements in the footprint's bounding box. */
 static inline ptrdiff_t convi_footprint_box(const convi_problem *p)
 {

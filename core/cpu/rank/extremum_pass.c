@@ -149,8 +149,7 @@ static convi_extremum_emit emit_at(const job *j, ptrdiff_t z, ptrdiff_t y)
         .ahead_stride_bytes = own.stride_bytes};
 }
 
-/* Runs the steps on `count` rows, a chunk at a time. The first lies `offset` bytes into the lines.
- */
+/* Runs the steps on `count` rows, in chunks. The first lies `offset` bytes into the lines. */
 static void run_band(const job *j, ptrdiff_t z, ptrdiff_t y, ptrdiff_t count, ptrdiff_t offset)
 {
     const convi_extremum_pass *pass = j->pass;

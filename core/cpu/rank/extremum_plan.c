@@ -14,7 +14,8 @@ enum {
     BAND_BYTES = 8 << 10,
     TILE_BYTES = 256 << 10,
     MAX_BAND_BYTES = 2 << 20,
-    MAX_TILE_BYTES = 32 << 20
+    MAX_TILE_BYTES = 32 << 20,
+    MAX_WINDOW_BYTES = sizeof(void *) << 21 /* Of its row, so that no offset can overflow. */
 };
 
 typedef struct extremum_op {
@@ -184,7 +185,7 @@ static convi_any_sample sample_of(conv_type type, double value)
 
 static void repeat_sample(conv_type type, double value, ptrdiff_t bytes, char *to)
 {
-    const ptrdiff_t size = conv_type_size(type);
+    const ptrdiff_t size = (ptrdiff_t)conv_type_size(type);
     convi_store_sample(type, to, value);
     for (ptrdiff_t done = size; done < bytes; done *= 2)
         memcpy(to + done, to, (size_t)convi_min(done, bytes - done));
@@ -208,11 +209,12 @@ static bool has_redundant_border(const convi_problem *p)
     return true;
 }
 
-static void describe_pass(const extremum_op *op, const convi_problem *p, convi_extremum_pass *pass)
+CONVI_PLANNING static void describe_pass(const extremum_op *op, const convi_problem *p,
+                                         convi_extremum_pass *pass)
 {
     const conv_type type = p->in.type;
     const convi_rank *rank = &p->rank;
-    const ptrdiff_t size = conv_type_size(type);
+    const ptrdiff_t size = (ptrdiff_t)conv_type_size(type);
     *pass = (convi_extremum_pass){
         .kernels = op->base.kernels->extremum[__builtin_ctz((unsigned)size)],
         .coding = {rank->operation == CONV_RANK_MIN, convi_traits(type).min < 0,
@@ -308,7 +310,7 @@ static ptrdiff_t reserve_copy(const extremum_op *op, ptrdiff_t *bytes, int halos
 }
 
 /* Returns the bytes of a worker's memory. */
-static ptrdiff_t lay_out(extremum_op *op, const convi_problem *p)
+CONVI_PLANNING static ptrdiff_t lay_out(extremum_op *op, const convi_problem *p)
 {
     convi_extremum_memory *m = &op->memory;
     const int halos = op->pass_count - 1;
@@ -354,7 +356,7 @@ static ptrdiff_t lay_out(extremum_op *op, const convi_problem *p)
 }
 
 /* Large tiles compute little twice. They shrink if memory is short. Returns a worker's bytes. */
-static ptrdiff_t fit_tiles(extremum_op *op, const convi_problem *p)
+CONVI_PLANNING static ptrdiff_t fit_tiles(extremum_op *op, const convi_problem *p)
 {
     enum { MIN_EIGHTHS = 1 };
     for (int eighths = op->pass_count * (p->z.taps > 1 ? 16 : 32);; eighths /= 2) {
@@ -388,7 +390,7 @@ static convi_problem pass_of(const convi_problem *p, int index)
     return convi_rank_is_compound(p) ? convi_rank_pass(p, index) : *p;
 }
 
-static conv_status finish(void *self, const convi_problem *given)
+CONVI_PLANNING static conv_status finish(void *self, const convi_problem *given)
 {
     extremum_op *op = self;
     const convi_problem problem =
@@ -417,14 +419,17 @@ static conv_status finish(void *self, const convi_problem *given)
 static double estimate_seconds(const extremum_op *op, const convi_problem *p)
 {
     const double width = (double)p->x.taps, column = (double)(p->z.taps * p->y.taps);
+    const double rectangle =
+        op->passes[0].is_pipelined && op->passes[0].pixel_bytes <= 16 ? 4.5 : 6 + 2 * log2(width);
     const double per_vector =
-        p->rank.footprint ? 4 + column + width : 4 + 2 * log2(width) + 4 * (p->z.taps > 1);
+        p->rank.footprint ? 4 + column + width : rectangle + 10 * (p->z.taps > 1);
     const double vectors = ceil((double)(p->out.w * op->passes[0].pixel_bytes) /
                                 fmax(4 * op->base.kernels->lanes, 16));
-    const double rows = (double)(p->out.n * op->planes * convi_slices(&p->out) * p->out.h);
+    const double planes = (double)(p->out.n * op->planes * convi_slices(&p->out));
     const double copies = (op->copies_in + op->copies_out) * (double)p->out.w;
-    return CONVI_CYCLES(rows * (op->pass_count * (vectors + 1) * per_vector + copies)) +
-           convi_problem_bytes(p) / CONVI_CPU_BYTES_PER_SECOND / 4;
+    const double per_row = op->pass_count * (vectors + 1) * per_vector + copies, per_plane = 500;
+    return CONVI_CYCLES(planes * (per_plane + (double)p->out.h * per_row)) +
+           (op->base.streams ? convi_problem_bytes(p) / CONVI_CPU_BYTES_PER_SECOND : 0);
 }
 
 /* Whether output i has input i in its window, as in a filter or a pooling with little padding. */
@@ -446,13 +451,13 @@ static const char *why_not(const convi_problem *p)
     if (p->epilogue.has_residual &&
         !(convi_row_is_packed(residual, pixel) && (pixel == 1 || residual->c_stride == 1)))
         return "it needs a residual in packed rows";
-    if ((double)(pixel * conv_type_size(p->in.type)) * (double)p->x.taps >
-        CONVI_MAX_WORKER_BYTES / 16.0)
+    if ((double)(pixel * conv_type_size(p->in.type)) * (double)p->x.taps > MAX_WINDOW_BYTES)
         return "the window is too wide";
     return NULL;
 }
 
-static convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *config)
+CONVI_PLANNING static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
+                                               void *config)
 {
     if (why_not(p))
         return convi_decline(why_not(p));
@@ -485,8 +490,8 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
                                            .worker_bytes = bytes, .adjacent_strips = across});
 }
 
-static convi_estimate configure_pooling(const conv_context *ctx, const convi_problem *p,
-                                        void *config)
+CONVI_PLANNING static convi_estimate configure_pooling(const conv_context *ctx,
+                                                       const convi_problem *p, void *config)
 {
     if (!convi_is_max_pooling(p) || p->y.stride != 1 || p->x.stride != 1 || convi_has_activation(p))
         return convi_decline("it needs a maximum with a stride of 1, and no activation");

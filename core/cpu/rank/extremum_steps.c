@@ -195,8 +195,10 @@ static bool has_fewer_elements(const void *a, const void *b)
     return x->elements != y->elements ? x->elements < y->elements : x->first < y->first;
 }
 
-conv_status convi_extremum_decompose(convi_extremum_pass *pass, const convi_extremum_memory *memory,
-                                     const uint8_t *footprint, bool is_rotated, convi_zone *zone)
+CONVI_PLANNING conv_status convi_extremum_decompose(convi_extremum_pass *pass,
+                                                    const convi_extremum_memory *memory,
+                                                    const uint8_t *footprint, bool is_rotated,
+                                                    convi_zone *zone)
 {
     builder b = {pass, memory, footprint, is_rotated, .column_buffer = NO_BUFFER};
     run *runs = convi_zone_allocate(zone, footprint ? pass->taps[CONVI_X] : 1, sizeof *runs);

@@ -9,9 +9,6 @@
 #include "cpu/cpu.h"
 #include "cpu/op.h"
 
-/* Marks a function that runs only while planning, and so is better small than fast. */
-#define CONVI_PLANNING __attribute__((cold))
-
 /* One axis of the images and of the window. Strides are in bytes. */
 typedef struct convi_median_axis {
     ptrdiff_t size, in_stride, out_stride;

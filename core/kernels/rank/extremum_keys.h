@@ -208,7 +208,7 @@ INLINE keyvec finish(const convi_extremum_emit *e, coding c, keyvec keys, ptrdif
     return keys_if((keyvec)(keys == LOWEST_KEY) | is_nan(samples), marker, samples);
 }
 
-static void emit_any(const convi_extremum_emit *given)
+static __attribute__((noinline)) void emit_any(const convi_extremum_emit *given)
 {
     const convi_extremum_coding own_coding = *given->coding;
     convi_extremum_emit e = *given;
@@ -301,9 +301,7 @@ static void emit(const convi_extremum_emit *e)
         emit_any(e);
     else if (e->streams && e->bytes >= MIN_STREAMED_BYTES)
         emit_plain(e, CONVI_MAX_EMITTED_TERMS, true);
-    else if (e->term_count <= 3)
-        emit_plain(e, 3, false);
-    else if (e->term_count == 4)
+    else if (e->term_count <= 4)
         emit_plain(e, 4, false);
     else
         emit_plain(e, CONVI_MAX_EMITTED_TERMS, false);
