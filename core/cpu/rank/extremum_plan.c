@@ -277,8 +277,8 @@ static ptrdiff_t wanted_line_bytes(const extremum_op *op, const convi_problem *p
 {
     if (p->z.taps > 1)
         return 1 << 10;
-    if (op->base.streams && op->pass_count == 1 && (!p->rank.footprint || p->y.taps <= 7))
-        return 16 << 10;
+    if (op->base.streams && op->pass_count == 1 && !p->rank.footprint)
+        return op->passes[0].is_pipelined ? 64 << 10 : 16 << 10;
     return convi_clamp((32 << 10) / p->y.taps, p->rank.footprint ? 2 << 10 : 4 << 10, 8 << 10);
 }
 
@@ -322,7 +322,9 @@ CONVI_PLANNING static ptrdiff_t lay_out(extremum_op *op, const convi_problem *p)
     m->line_bytes += m->line_bytes % 1024 == 0 ? CONVI_ALIGNMENT : 0;
     m->chunk = convi_clamp(CHUNK_BYTES / m->line_bytes, 1, height);
     const ptrdiff_t block = p->rank.footprint || p->y.taps <= 5 ? m->chunk : p->y.taps;
-    m->band = convi_max(BAND_BYTES / m->line_bytes / block, 1) * block;
+    const ptrdiff_t band_bytes =
+        op->base.streams && p->rank.footprint ? 4 * BAND_BYTES : BAND_BYTES;
+    m->band = convi_max(band_bytes / m->line_bytes / block, 1) * block;
     m->band = convi_round_up(m->band, block <= 5 || p->rank.footprint ? 2 : 1);
     m->band = convi_min(convi_min(m->band, height), convi_max(MAX_BAND_BYTES / m->line_bytes, 1));
 
