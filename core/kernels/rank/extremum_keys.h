@@ -15,7 +15,7 @@ INLINE ptrdiff_t at_most(ptrdiff_t x, ptrdiff_t last)
 
 /* Loops over a row's vectors, of which the one at `last` may overlap the one before. */
 #define FOR_EACH_VECTOR(x, last)                                                                   \
-    for (ptrdiff_t next_ = 0, x = 0; next_ < (last) + VEC_BYTES;                                   \
+    for (ptrdiff_t next_ = 0, (x) = 0; next_ < (last) + VEC_BYTES;                                 \
          next_ += VEC_BYTES, (x) = at_most(next_, last))
 
 INLINE keyvec load_up_to(const char *from, ptrdiff_t bytes)
@@ -33,7 +33,7 @@ INLINE void store_up_to(char *to, keyvec keys, ptrdiff_t bytes)
 
 INLINE void store_or_stream(char *to, keyvec samples, bool streams)
 {
-    if (streams)
+    if (streams) /* NOLINT(bugprone-branch-clone): the scalar back end has no streaming stores. */
         keys_stream(to, samples);
     else
         keys_store(to, samples);
