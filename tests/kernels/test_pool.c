@@ -109,22 +109,6 @@ static void check_transposes(void)
         back[i % n * stride + i / n] = columns[i] = lines[i % n * stride + i / n];
 }
 
-static void check_running_sums(void)
-{
-    const ptrdiff_t n = trial.lanes, count = any_count(), taps = draw(1, 40);
-    const float *line = fractions(count + taps - 1 + n);
-    float *sums = output(CONV_F32, n - 1 + count + n);
-    if (!trial.is_reference)
-        CALL(pool->running_sums)(line, taps, count, sums);
-    for (ptrdiff_t x = 0; trial.is_reference && x < count; x++) {
-        sums[n - 1 + x] = 0;
-        for (ptrdiff_t i = 0; i < taps; i++)
-            sums[n - 1 + x] += line[x + i];
-    }
-    discard(sums, n - 1);
-    discard(sums + n - 1 + count, n);
-}
-
 static int samples_per_vector(conv_type line)
 {
     return trial.lanes * (int)(sizeof(float) / conv_type_size(line));
@@ -368,7 +352,6 @@ TEST(kernels_pool)
     }
     RUN(check_carry_and_gather);
     RUN(check_transposes);
-    RUN(check_running_sums);
     CHECK_CALLED(*trial.tested->pool);
     FOR_EACH_KERNEL (pool_lines, vertical) {
         RUN(check_vertical);

@@ -13,7 +13,6 @@
 
 enum {
     MAX_SHARED_ROWS = 12, /* More lines than this do not stay in L1. */
-    RUNNING_LOADS = 7,    /* The cost of a running sum, in loads. */
     MAX_TAPS = 512,       /* Along an axis. */
     MIN_RUNNING_ROWS = 3,
     MAX_EXACT_SUM = 1 << 24, /* Floats hold all integers up to this. */
@@ -37,7 +36,6 @@ typedef struct term {
 typedef struct tree {
     int radix, levels, count;
     term terms[MAX_TERMS];
-    bool is_running_sum; /* Its one level is a running sum of whole windows. */
 } tree;
 
 typedef struct lines_op {
@@ -95,17 +93,6 @@ static void pool_levels(const task *t, char *const *levels, ptrdiff_t rows)
     }
 }
 
-/* Fills level 1 with running sums, and returns the address of the first. */
-static char *running_sums(const task *t, char *const *levels, ptrdiff_t rows)
-{
-    const convi_pool_op *p = &t->op->pool;
-    for (ptrdiff_t at = 0; at < rows * t->op->line_bytes; at += t->op->line_bytes)
-        p->base.kernels->pool->running_sums((const float *)(levels[0] + at), p->x.axis.taps,
-                                            t->pixels - p->x.axis.taps + 1,
-                                            (float *)(levels[1] + at));
-    return levels[1] + (p->base.kernels->lanes - 1) * sizeof(float);
-}
-
 /* Pools with a stride of 1, and returns lines that hold every stride-th pixel of the result. */
 static const char *pool_and_subsample(const task *t, convi_pool_horizontal pass)
 {
@@ -131,10 +118,7 @@ static void pool_chunk(task *t, ptrdiff_t line, ptrdiff_t rows, char *out)
     char *levels[MAX_LEVELS + 1] = {t->lines + line * op->line_bytes};
     for (int level = 0; level < op->tree.levels; level++)
         levels[level + 1] = chunk_at(t, level);
-    if (op->tree.is_running_sum)
-        levels[1] = running_sums(t, levels, rows);
-    else
-        pool_levels(t, levels, rows);
+    pool_levels(t, levels, rows);
 
     const char *terms[MAX_TERMS];
     for (int i = 0; i < op->tree.count; i++)
@@ -288,7 +272,7 @@ static tree make_tree(int taps, bool may_overlap, int radix, int levels)
 /* A level's store and loop cost about two loads. */
 static int loads_per_vector(const tree *r)
 {
-    return (r->is_running_sum ? RUNNING_LOADS : r->levels * (r->radix + 2)) + r->count;
+    return r->levels * (r->radix + 2) + r->count;
 }
 
 static tree best_tree(int taps, bool may_overlap)
@@ -335,14 +319,6 @@ static const convi_pool_line_kernels *kernels_for(const conv_context *ctx, const
             (convi_is_selection(k->reducer) || k->line == CONV_F32 || short_sums))
             return k;
     return NULL;
-}
-
-static bool can_use_running_sums(const lines_op *op)
-{
-    const convi_pool_op *p = &op->pool;
-    const double max_sum = convi_traits(p->in.type).max * (double)(p->y.axis.taps * p->x.axis.taps);
-    return p->reducer == CONVI_REDUCE_MEAN && op->type == CONV_F32 && op->pixel == 1 &&
-           p->x.axis.dilation == 1 && max_sum < MAX_EXACT_SUM;
 }
 
 /* Whether many long rows come from memory at once. pool-blocks then wins by a third on Zen 5. */
@@ -413,8 +389,6 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
                      .bytes = (ptrdiff_t)conv_type_size(kernels->line),
                      .pixel = pixel};
     op->pool.base.streams = convi_should_stream(&p->out);
-    if (can_use_running_sums(op) && loads_per_vector(&op->tree) > RUNNING_LOADS + 1)
-        op->tree = (tree){.levels = 1, .count = 1, .terms = {{1, 0}}, .is_running_sum = true};
     op->subsamples = p->x.stride > (op->type == CONV_F32 && op->pixel == 1 ? 2 : 1);
     const bool dense = p->y.stride == 1 && p->y.dilation == 1;
     op->running_columns = dense && reducer == CONVI_REDUCE_MEAN && p->y.taps >= MIN_RUNNING_ROWS &&

@@ -452,31 +452,6 @@ static void gather(real *items, ptrdiff_t size, ptrdiff_t stride, ptrdiff_t coun
             vec_store(items + i * size + x, vec_keep(vec_load(items + i * stride + x)));
 }
 
-/* sums[i] = sums[i - LANES] + the last LANES differences, which a doubling scan adds up. */
-static void running_sums(const real *line, ptrdiff_t taps, ptrdiff_t count, real *sums)
-{
-    enum { DOUBLINGS = (LANES > 1) + (LANES > 2) + (LANES > 4) + (LANES > 8) };
-    vec earlier[DOUBLINGS + 1], total = vec_set(0);
-    ptrdiff_t x = 0;
-    for (; x + LANES <= taps; x += LANES)
-        total = vec_add(total, vec_load(line + x));
-    real first = sum_of_lanes(total);
-    for (; x < taps; x++)
-        first += line[x];
-    vec_store(sums, total = vec_set(first));
-    UNROLLED_FOR (int i = 0; i < DOUBLINGS; i++)
-        earlier[i] = vec_set(0);
-    for (x = 0; x + 1 < count; x += LANES) {
-        vec change = vec_sub(vec_load(line + x + taps), vec_load(line + x));
-        UNROLLED_FOR (int i = 0; i < DOUBLINGS; i++) {
-            const vec shifted = vec_between(earlier[i], change, LANES - (1 << i));
-            earlier[i] = change;
-            change = vec_add(change, shifted);
-        }
-        vec_store(sums + LANES + x, total = vec_add(total, change));
-    }
-}
-
 #define F32_ONLY(function) (REAL_IS_F64 ? NULL : (function))
 
 const convi_pool_kernels ISA_NAME(pool) = {
@@ -491,5 +466,4 @@ const convi_pool_kernels ISA_NAME(pool) = {
     .transpose_in = transpose_in,
     .transpose_out = transpose_out,
     .gather = gather,
-    .running_sums = F32_ONLY(running_sums),
 };

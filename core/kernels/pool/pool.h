@@ -89,11 +89,6 @@ typedef struct convi_pool_kernels {
     void (*transpose_out)(const real *columns, ptrdiff_t count, real *lines, ptrdiff_t stride);
     /* Packs `count` items of `size` reals (whole vectors) that lie `stride` reals apart. */
     void (*gather)(real *items, ptrdiff_t size, ptrdiff_t stride, ptrdiff_t count);
-    /*
-     * The running sums of `count` windows of `taps` integers, which must be exact in f32. They
-     * start at sums[LANES - 1]. It may read and write one vector past the ends.
-     */
-    void (*running_sums)(const real *line, ptrdiff_t taps, ptrdiff_t count, real *sums);
 } convi_pool_kernels;
 
 enum { CONVI_PIXEL_ROWS = 2 };
