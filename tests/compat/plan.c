@@ -146,6 +146,12 @@ static void pooling(conv_context *ctx)
     OK(conv_plan_run(plan, &in, &three, NULL));
     CHECK_FLOATS(result, 1, 3, 4);
     conv_plan_destroy(plan);
+
+    desc.has_border = 1;
+    desc.border = CONV_BORDER_CONSTANT;
+    desc.border_value = 2;
+    OK(conv_pool(&desc, &in, &three));
+    CHECK_FLOATS(result, 2, 3, 4);
 }
 
 static void volumes(void)

@@ -48,6 +48,10 @@ TEST(pool_refuses_bad_plans)
                       output = conv_tensor_matrix(NULL, 2, 3);
     const conv_tensor bytes = conv_tensor_planar(NULL, CONV_U8, 1, 1, 4, 6);
     CHECK_OK(plan(&desc, input, output, NULL));
+    conv_pool_desc bordered = desc;
+    bordered.has_border = 1;
+    bordered.border = (conv_border)9;
+    CHECK_ERROR(plan(&bordered, input, output, NULL), CONV_ERR_ARGUMENT, "border 9");
     CHECK_ERROR(plan(NULL, input, output, NULL), CONV_ERR_ARGUMENT, "description NULL");
     CHECK_ERROR(plan(&desc, input, input, NULL), CONV_ERR_ARGUMENT, "1x1x4x6 1x1x2x3");
     CHECK_ERROR(plan(&desc, input, output, "general"), CONV_ERR_UNSUPPORTED, "general convolution");

@@ -448,3 +448,66 @@ TEST(api_pool_in_one_call)
     CHECK_OK(conv_pool_desc_job(&desc, &input, &output, &job));
     CHECK_EQUAL(job.bytes, sizeof pixels + sizeof means);
 }
+
+enum { VOLUME_D = 5, VOLUME_H = 6, VOLUME_W = 19, VOLUME_SIZE = VOLUME_D * VOLUME_H * VOLUME_W };
+
+static double pool_volume_at(const conv_pool_desc *d, const float *volume, int64_t z, int64_t y,
+                             int64_t x)
+{
+    const int64_t taps = d->depth * d->height * d->width;
+    double sum = 0, largest = -INFINITY;
+    for (int64_t i = 0; i < taps; i++) {
+        const int64_t k = z + i / (d->height * d->width) - d->depth / 2;
+        const int64_t j = y + i / d->width % d->height - d->height / 2;
+        const int64_t at[] = {
+            reference_border_index(d->border, k, VOLUME_D),
+            reference_border_index(d->border, j, VOLUME_H),
+            reference_border_index(d->border, x + i % d->width - d->width / 2, VOLUME_W)};
+        const double sample = at[0] < 0 || at[1] < 0 || at[2] < 0
+                                  ? d->border_value
+                                  : volume[(at[0] * VOLUME_H + at[1]) * VOLUME_W + at[2]];
+        sum += sample;
+        largest = fmax(largest, sample);
+    }
+    return d->pooling == CONV_POOL_MAX ? largest : sum / (double)taps;
+}
+
+/* Naming NaN as missing, where there is none, takes another path to the same outputs. */
+TEST(pool_volumes_with_borders)
+{
+    static float in[VOLUME_SIZE], out[VOLUME_SIZE];
+    rng random = {test_seed()};
+    conv_context *ctx = test_context(0);
+    for (int i = 0; i < VOLUME_SIZE; i++)
+        in[i] = (float)random_real(&random, 0, 1);
+    for (int i = 0; i < 40 && !test_failed(); i++) {
+        conv_pool_desc d = CONV_POOL_DESC_INIT;
+        d.volume = d.has_border = 1;
+        d.padding = CONV_PAD_SAME;
+        d.depth = random_int(&random, 2, 7);
+        d.height = random_int(&random, 1, 4);
+        d.width = random_int(&random, 1, 9);
+        d.border = (conv_border)(i % 5);
+        d.border_value = 0.96875;
+        d.pooling = (conv_pooling)(i / 5 % 2);
+        d.missing = i / 10 % 2 ? CONV_MISSING_NAN : CONV_MISSING_NONE;
+        const int64_t stride = d.window.stride_x = 1 + i / 20, width = (VOLUME_W - 1) / stride + 1;
+        const conv_tensor input = conv_tensor_dense(
+            in, CONV_F32, 5, (const int64_t[]){1, 1, VOLUME_D, VOLUME_H, VOLUME_W});
+        const conv_tensor output =
+            conv_tensor_dense(out, CONV_F32, 5, (const int64_t[]){1, 1, VOLUME_D, VOLUME_H, width});
+        conv_plan *plan;
+        test_note("Case %d", i);
+        REQUIRE_OK(conv_plan_create_pool(ctx, &d, &input, &output, NULL, &plan));
+        REQUIRE_OK(conv_plan_run(plan, &input, &output, NULL));
+        REQUIRE_OK(conv_stream_wait(ctx, NULL));
+        for (int64_t at = 0; at < VOLUME_D * VOLUME_H * width && !test_failed(); at++) {
+            const int64_t row = at / width;
+            const double exact =
+                pool_volume_at(&d, in, row / VOLUME_H, row % VOLUME_H, at % width * stride);
+            CHECK_THAT(fabs(out[at] - exact), <=, 1e-5);
+        }
+        conv_plan_destroy(plan);
+    }
+    conv_context_destroy(ctx);
+}
