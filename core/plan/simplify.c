@@ -187,13 +187,17 @@ static bool should_transpose(const conv_context *ctx, const convi_problem *p)
     return is_faster_transposed(ctx, p, p->in.type == p->compute_type ? 1.5 : 2.5);
 }
 
-/* A fold makes a box's weights unequal, and the CPU sums even a much wider box faster than that. */
-static bool stays_box(const conv_context *ctx, const convi_problem *p)
+/* A fold makes a box's weights unequal and puts steps in a Gaussian, which slows the CPU down. */
+static bool is_faster_unfolded(const conv_context *ctx, convi_problem given, convi_problem folded)
 {
-    enum { MAX_IMAGES_PER_SIDE = 16 };
-    return !ctx->device->gpu && p->y.stride == 1 && p->x.stride == 1 && p->y.dilation == 1 &&
-           p->x.dilation == 1 && p->y.taps / MAX_IMAGES_PER_SIDE < p->in.h &&
-           p->x.taps / MAX_IMAGES_PER_SIDE < p->in.w && convi_is_box(p);
+    enum { MAX_IMAGES_PER_SIDE = 32 }; /* This bounds the cost of a forced algorithm. */
+    if (ctx->device->gpu || (given.weights && !convi_is_box(&given)) ||
+        given.y.taps / MAX_IMAGES_PER_SIDE >= given.in.h ||
+        given.x.taps / MAX_IMAGES_PER_SIDE >= given.in.w || given.workspace_limit < SIZE_MAX)
+        return false;
+    convi_measure_sums(&given);
+    convi_measure_sums(&folded);
+    return convi_min_cost(ctx, &given) < convi_min_cost(ctx, &folded);
 }
 
 /* New weights lie in `*storage`, which the caller frees with convi_free(). */
@@ -208,7 +212,7 @@ static conv_status simplify(const conv_context *ctx, convi_problem *p, void **st
             (double)y.axis.taps / (double)p->y.taps * (double)x.axis.taps / (double)p->x.taps;
         const double work = convi_filter_taps(p) * (double)convi_element_count(&p->out);
         const bool folds = y.axis.taps < p->y.taps || x.axis.taps < p->x.taps;
-        if (!transposes && (!folds || (1 - kept) * work < MIN_SAVING || stays_box(ctx, p)))
+        if (!transposes && (!folds || (1 - kept) * work < MIN_SAVING))
             return CONV_OK;
         *storage = convi_allocate(ctx,
                                   p->weights ? convi_weight_planes(p) * y.axis.taps * x.axis.taps
@@ -216,8 +220,11 @@ static conv_status simplify(const conv_context *ctx, convi_problem *p, void **st
                                   convi_real_bytes(p));
         if (!*storage)
             return CONV_ERR_MEMORY;
-        if (!fold_weights(p, &y, &x, transposes, *storage))
+        convi_problem folded = *p;
+        if (!fold_weights(&folded, &y, &x, transposes, *storage) ||
+            (!transposes && is_faster_unfolded(ctx, *p, folded)))
             return CONV_OK;
+        *p = folded;
     }
     if (transposes)
         transpose(p);

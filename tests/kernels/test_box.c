@@ -81,6 +81,11 @@ static convi_box_rows any_rows(void)
     p.type = any_sample_type();
     p.saturates = true;
     p.stream = chance(30);
+    if (p.scaling == CONVI_BOX_PLAIN) { /* A level of the tree. */
+        p.rows = 1;
+        p.count = whole_vectors(p.count);
+        p.type = CONV_F32;
+    }
     const ptrdiff_t stride = p.count + draw(0, 3);
     p.out_stride_bytes = stride * (ptrdiff_t)conv_type_size(p.type);
     p.out = output(p.type, span(p.rows, stride, p.count));

@@ -8,7 +8,7 @@ CONVI_ASSERT_CONFIG_FITS(convi_box_op);
 enum {
     BAND_BYTES = 16 << 10,       /* The lines of one vertical pass of running sums. */
     CHUNK_BYTES = 6 << 10,       /* The lines of one level of the tree. */
-    MIN_BAND = 6,                /* Of block sums. */
+    MIN_BAND = 8,                /* Of block sums. */
     MAX_DIRECT_INTEGER_TAPS = 3, /* On Zen 5, adding more floats is slower than a running sum. */
     CACHED_BYTES = 512 << 10,    /* Larger inputs are prefetched. */
     MAX_EXACT_SUM = 1 << 24      /* Floats hold all integers up to this. */
@@ -139,8 +139,8 @@ static void complete_epilogue(convi_box_op *op, const convi_problem *p, double w
 static double estimate_seconds(const convi_box_op *op, const convi_problem *p, int terms)
 {
     /* In cycles of Zen 5. All but the last three are for one vector. */
-    const double per_row = 0.5, per_line = 1.5, per_conversion = 3, per_scan = 4, per_term = 0.6,
-                 per_level = 1, per_indirect_store = 3, per_strided_sample = 1;
+    const double per_row = 0.5, per_line = 1.5, per_conversion = 3, per_scan = 5.5, per_term = 0.8,
+                 per_level = 1.5, per_indirect_store = 3, per_strided_sample = 1;
     const double per_band = 100, per_output_row = 20, per_task = 300;
 
     const convi_tiled_filter *f = &op->tiled;

@@ -103,7 +103,7 @@ static ptrdiff_t choose_block(ptrdiff_t taps)
     for (ptrdiff_t block = BLOCK_MULTIPLE; block <= MAX_BLOCK; block += BLOCK_MULTIPLE) {
         const double rank = 4 + 30 * sqrt((double)block) / pow((double)taps, 0.62);
         const double cost = multiply_adds(taps, block, rank, (taps - 1) / block - 1);
-        if (rank <= MAX_RANK + 1 && cost < least) {
+        if (rank <= MAX_RANK - 2 && cost < least) {
             least = cost;
             best = block;
         }
@@ -111,16 +111,11 @@ static ptrdiff_t choose_block(ptrdiff_t taps)
     return best;
 }
 
-convi_low_rank convi_low_rank_configure(const float *weights, ptrdiff_t taps,
-                                        convi_fit_bounds bounds)
+static convi_low_rank choose_rank(convi_low_rank a, const float *weights, ptrdiff_t block)
 {
-    convi_low_rank a = {taps, choose_block(taps), .bounds = bounds};
-    a.squares = convi_div_up(taps - 1, a.block) + 1;
-    a.gain = convi_l1_norm(weights, taps);
-    a.scale = a.gain > 0 ? ldexp(1, -ilogb(a.gain) - 2) : 1;
-    for (ptrdiff_t i = 0; i < taps; i++)
-        a.sum += weights[i];
-
+    const ptrdiff_t taps = a.taps;
+    a.block = block;
+    a.squares = convi_div_up(taps - 1, block) + 1;
     /* The squares that each rank serves: their number, and their range. */
     ptrdiff_t count[MAX_RANK + 1] = {0}, first[MAX_RANK + 1] = {0}, end[MAX_RANK + 1] = {0};
     for (ptrdiff_t square = 1; (square + 1) * a.block <= taps; square++)
@@ -140,6 +135,22 @@ convi_low_rank convi_low_rank_configure(const float *weights, ptrdiff_t taps,
     a.end = end[a.rank];
     a.fetches = (double)(taps - 1) / (double)a.block + 1 - (double)count[a.rank] + (a.rank > 0);
     return a;
+}
+
+convi_low_rank convi_low_rank_configure(const float *weights, ptrdiff_t taps,
+                                        convi_fit_bounds bounds)
+{
+    convi_low_rank a = {taps, .bounds = bounds, .gain = convi_l1_norm(weights, taps)};
+    a.scale = a.gain > 0 ? ldexp(1, -ilogb(a.gain) - 2) : 1;
+    for (ptrdiff_t i = 0; i < taps; i++)
+        a.sum += weights[i];
+    /* Smaller blocks serve where more squares than those at the ends would be summed directly. */
+    const ptrdiff_t block = choose_block(taps);
+    const convi_low_rank usual = choose_rank(a, weights, block);
+    if (block == BLOCK_MULTIPLE || (usual.rank > 0 && usual.fetches < 4))
+        return usual;
+    const convi_low_rank finer = choose_rank(a, weights, convi_round_up(block / 2, BLOCK_MULTIPLE));
+    return finer.multiply_adds < usual.multiply_adds ? finer : usual;
 }
 
 /*

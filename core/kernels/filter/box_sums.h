@@ -178,8 +178,30 @@ INLINE void sum_terms(const convi_box_rows *p, int term_count, ptrdiff_t offset_
     }
 }
 
+/* One line of whole groups with no epilogue, as the tree's lower levels are. */
+INLINE void sum_level(const convi_box_rows *p, int term_count)
+{
+    const real *terms[CONVI_BOX_MAX_TERMS];
+    UNROLLED_FOR (int i = 0; i < term_count; i++)
+        terms[i] = (const real *)p->terms[i];
+    real *out = (real *)p->out;
+    ROLLED_FOR (ptrdiff_t x = 0, count = p->count; x < count; x += LANES) {
+        vec sum = vec_load(terms[0] + x);
+        UNROLLED_FOR (int i = 1; i < term_count; i++)
+            sum = vec_add(sum, vec_load(terms[i] + x));
+        vec_store(out + x, sum);
+    }
+}
+
 static void term_rows(const convi_box_rows *p)
 {
+    if (LANES > 1 && p->scaling == CONVI_BOX_PLAIN && p->type == REAL_TYPE && p->rows == 1 &&
+        p->count % LANES == 0)
+        UNROLLED_FOR (int count = 3; count <= 6; count++)
+            if (p->term_count == count) {
+                sum_level(p, count);
+                return;
+            }
     _Alignas(CONVI_CACHE_LINE) real spare[GROUP_SAMPLES];
     row_writer w = writer_of(p, spare);
     const int term_count = p->term_count;
