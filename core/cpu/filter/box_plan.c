@@ -139,7 +139,7 @@ static void complete_epilogue(convi_box_op *op, const convi_problem *p, double w
 static double estimate_seconds(const convi_box_op *op, const convi_problem *p, int terms)
 {
     /* In cycles of Zen 5. All but the last three are for one vector. */
-    const double per_row = 0.5, per_line = 1.5, per_conversion = 3, per_scan = 5.5, per_term = 0.8,
+    const double per_row = 0.5, per_line = 1.5, per_conversion = 3, per_scan = 5, per_term = 0.8,
                  per_level = 1.5, per_indirect_store = 3, per_strided_sample = 1;
     const double per_band = 100, per_output_row = 20, per_task = 300;
 

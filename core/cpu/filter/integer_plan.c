@@ -187,6 +187,10 @@ static convi_estimate configure_exact(const conv_context *ctx, const convi_probl
     why_not = why_not ? why_not : why_not_window(p);
     if (why_not)
         return convi_decline(why_not);
+    enum { MAX_BOX_SIDES = 16 }; /* On Zen 5, `box` wins from 9x9 on. */
+    if (!p->is_forced && p->y.taps + p->x.taps > MAX_BOX_SIDES &&
+        (p->kind == CONVI_POOLING || convi_is_box(p)))
+        return convi_decline("running sums are faster");
     if (!convi_find_exact_method(ctx->kernels->integer, p, &op->method))
         return convi_decline("it needs weights that are small whole numbers over a divisor");
     return schedule(ctx, p, op);

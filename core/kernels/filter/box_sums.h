@@ -181,7 +181,7 @@ INLINE void sum_terms(const convi_box_rows *p, int term_count, ptrdiff_t offset_
 /* One line of whole groups with no epilogue, as the tree's lower levels are. */
 INLINE void sum_level(const convi_box_rows *p, int term_count)
 {
-    const real *terms[CONVI_BOX_MAX_TERMS];
+    const real *terms[CONVI_BOX_MAX_TERMS] = {NULL};
     UNROLLED_FOR (int i = 0; i < term_count; i++)
         terms[i] = (const real *)p->terms[i];
     real *out = (real *)p->out;
