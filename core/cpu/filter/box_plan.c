@@ -235,6 +235,10 @@ static convi_estimate configure_pooling(const conv_context *ctx, const convi_pro
 {
     const char *why_not =
         p->pooling.reducer == CONVI_REDUCE_MEAN ? convi_why_not_tiled(p) : "it only averages";
+    /* On Zen 5, 31x31 on 4K frames takes 4.3 ms here, and 3.1 ms in pool-blocks. */
+    if (!why_not && !p->is_forced && !convi_is_integer(p->in.type) &&
+        p->x.taps > CONVI_BOX_MAX_TERMS)
+        why_not = "pool-lines or pool-blocks is faster on wide windows of floats";
     return why_not ? convi_decline(why_not)
                    : configure_box(ctx, p, 1 / convi_filter_taps(p), config);
 }
