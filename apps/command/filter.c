@@ -33,6 +33,10 @@ static bool check_usage(const filter_settings *settings)
                                     settings->dilation.names_depth || settings->pad.names_depth,
                                 settings->output.volume))
         return false;
+    if (settings->unit_sum && compound_is_named(&settings->kernel))
+        return FAIL("--unit-sum cannot go with %s, whose sum is fixed", settings->kernel.text);
+    if (settings->bias && settings->kernel.source == KERNEL_GRADIENT)
+        return FAIL("--bias cannot go with %s, which is a magnitude", settings->kernel.text);
     return !(settings->border.valid && settings->pad.given) ||
            FAIL("--border valid means no padding, so it cannot go with --pad");
 }
@@ -42,8 +46,12 @@ static bool load_kernel(void *argument)
     filter_work *work = argument;
     const filter_settings *settings = work->settings;
     kernel *filter = &work->filter;
+    const bool is_volume = settings->output.volume,
+               is_padded = settings->pad.given || settings->border.valid;
 
-    return kernel_load(&settings->kernel, settings->output.volume, filter) &&
+    return (compound_is_named(&settings->kernel)
+                ? compound_load(&settings->kernel, is_volume, is_padded, filter)
+                : kernel_load(&settings->kernel, is_volume, filter)) &&
            (!settings->unit_sum || kernel_scale_to_unit_sum(filter)) &&
            (!settings->bias || kernel_load_bias(settings->bias, filter));
 }
@@ -114,39 +122,58 @@ static bool prepare_images(filter_work *work)
     const bool border_is_in_range =
         desc->border_value_f64 >= traits_of(files->source.view.type)->min &&
         desc->border_value_f64 <= files->source.maxval;
-    return result_allocate(&files->output, &files->source, size,
-                           border_is_in_range ? kernel_gain(&work->filter) : INFINITY,
-                           &files->common->reading);
+    const bool is_compound = compound_is_named(&work->settings->kernel);
+    files->combination = work->filter.combination;
+    files->output.needs_floats = is_compound;
+    if (!result_allocate(&files->output, &files->source, size,
+                         border_is_in_range ? kernel_gain(&work->filter) : INFINITY,
+                         &files->common->reading))
+        return false;
+    files->term.axes = files->output.floats.axes;
+    return !is_compound || image_allocate(&files->term, files->output.target.type, size,
+                                          files->common->reading.max_pixels);
 }
 
-static conv_status create_plan(conv_context *ctx, filter_work *work)
+static conv_status create_plan(conv_context *ctx, filter_work *work, const kernel *filter,
+                               conv_plan **plan)
 {
     transform *files = &work->files;
     const conv_tensor source = transform_view(files, files->input);
     const conv_tensor target = transform_view(files, files->output.target);
 
+    kernel_describe(filter, &work->desc);
     fit_to_channels(work);
     work->desc.missing = files->missing;
     work->desc.missing_value_f64 = files->source.meta.nodata;
-    return conv_plan_create(ctx, &work->desc, &source, &target, &files->options, &files->plan);
+    return conv_plan_create(ctx, &work->desc, &source, &target, &files->options, plan);
 }
 
 /* A forced algorithm may not take a separable kernel, so this retries with the outer product. */
-static bool make_plan(conv_context *ctx, void *argument)
+static bool plan_term(conv_context *ctx, filter_work *work, const kernel *filter, conv_plan **plan)
 {
-    filter_work *work = argument;
-    conv_status status = create_plan(ctx, work);
+    conv_status status = create_plan(ctx, work, filter, plan);
 
-    if (status == CONV_ERR_UNSUPPORTED && work->filter.column.rank) {
-        kernel whole = {.bias = work->filter.bias};
-        if (!kernel_expand(&work->filter, &whole.weights))
-            return library_ok(status);
-        kernel_describe(&whole, &work->desc);
-        status = create_plan(ctx, work);
-        kernel_describe(&work->filter, &work->desc);
+    if (status == CONV_ERR_UNSUPPORTED && filter->column.rank) {
+        kernel whole = {.bias = filter->bias};
+        if (kernel_expand(filter, &whole.weights))
+            status = create_plan(ctx, work, &whole, plan);
         free(whole.weights.data);
     }
     return library_ok(status);
+}
+
+static bool make_plan(conv_context *ctx, void *argument)
+{
+    filter_work *work = argument;
+    conv_plan **term_plan = work->files.term_plans;
+    bool ok = plan_term(ctx, work, &work->filter, &work->files.plan);
+
+    for (const kernel *term = work->filter.next; ok && term; term = term->next)
+        ok = plan_term(ctx, work, term, term_plan++);
+    kernel_describe(&work->filter, &work->desc);
+    if (!ok && work->filter.next)
+        transform_destroy_plans(&work->files);
+    return ok;
 }
 
 static row_windows windows_of(const conv_desc *desc)
@@ -237,6 +264,10 @@ const command filter_command = {
                "               filters each channel alike, K x C x H x W mixes channels\n"
                "  gauss:SIGMA  radius ceil(4 SIGMA), sum 1; or gauss:SY,SX\n"
                "  box:N        N x N (or HxW), sum 1\n"
+               "  log:SIGMA    the Laplacian of a Gaussian\n"
+               "  dog:S1,S2    gauss:S1 less gauss:S2\n"
+               "  unsharp:S,A  the image, plus A times its difference from gauss:S\n"
+               "  gradient:S   the magnitude of a Gaussian's gradient\n"
                "  sobel-x      sobel-y      laplace      sharpen\n"
                "  -1  0  1     -1 -2 -1      0  1  0      0 -1  0\n"
                "  -2  0  2      0  0  0      1 -4  1     -1  5 -1\n"

@@ -1,9 +1,12 @@
 /* Builds or loads the weights and bias of conv filter, and computes their sums. */
 #include "kernel.h"
 
+#include "backend.h"
 #include "files/formats.h"
 #include "files/numbers.h"
 #include "files/text.h"
+
+#include <conv/filter.h>
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -14,6 +17,12 @@
 
 /* No fast algorithm takes a longer column or row. */
 enum { MAX_SIDE = 16384, MAX_SIGMA = (MAX_SIDE - 1) / 8, MAX_WEIGHTS = 1 << 26 };
+enum { MAX_AMOUNT = 1000 };
+
+int64_t kernel_gaussian_taps(double sigma)
+{
+    return 2 * (int64_t)ceil(4 * sigma) + 1;
+}
 
 /* One sigma is for all the axes, and two leave out the depth. A sigma of 0 leaves out its axis. */
 static bool parse_sigmas(const char *text, kernel_spec *spec)
@@ -33,32 +42,63 @@ static bool parse_sigmas(const char *text, kernel_spec *spec)
         spec->sigma[axis] = count == 1         ? given[0]
                             : axis < 3 - count ? 0
                                                : given[axis - (3 - count)];
-        sides[axis] = 2 * (int64_t)ceil(4 * spec->sigma[axis]) + 1;
+        sides[axis] = kernel_gaussian_taps(spec->sigma[axis]);
     }
     spec->size = (size_3d){sides[0], sides[1], sides[2], count == 3};
     return *end == '\0' && sides[0] * sides[1] * sides[2] > 1;
 }
 
+/* A sigma for all the axes, and a second number. */
+static bool parse_pair(const char *text, double min_second, double max_second, kernel_spec *spec)
+{
+    char *end;
+    const double sigma = strtod(text, &end);
+
+    spec->sigma[0] = spec->sigma[1] = spec->sigma[2] = sigma;
+    return end != text && *end == ',' && sigma >= 0 && sigma <= MAX_SIGMA &&
+           parse_real(end + 1, &spec->second) && spec->second >= min_second &&
+           spec->second <= max_second;
+}
+
+static bool parse_parameters(const char *text, const char *name, kernel_spec *spec)
+{
+    switch (spec->source) {
+    case KERNEL_BOX:
+        return (parse_size_3d(text, &spec->size) && spec->size.depth <= MAX_SIDE &&
+                spec->size.height <= MAX_SIDE && spec->size.width <= MAX_SIDE) ||
+               FAIL("expected sides from 1 to %d, such as box:5 or box:3x7", MAX_SIDE);
+    case KERNEL_DOG:
+        return parse_pair(text, 0, MAX_SIGMA, spec) ||
+               FAIL("expected two sigmas from 0 to %d, such as dog:1,1.6", MAX_SIGMA);
+    case KERNEL_UNSHARP:
+        return parse_pair(text, -MAX_AMOUNT, MAX_AMOUNT, spec) ||
+               FAIL("expected a sigma from 0 to %d and an amount of at most %d, such as "
+                    "unsharp:2,0.5",
+                    MAX_SIGMA, MAX_AMOUNT);
+    default:
+        return parse_sigmas(text, spec) ||
+               FAIL("expected a sigma above 0 and up to %d, such as %s1.5, or one for each axis, "
+                    "such as %s0,2",
+                    MAX_SIGMA, name, name);
+    }
+}
+
 bool parse_kernel(const char *text, void *field)
 {
+    /* In the order of kernel_source. */
+    static const char *const PREFIXES[] = {
+        "gauss:", "box:", "log:", "dog:", "unsharp:", "gradient:"};
     kernel_spec *spec = field;
     int index;
 
     *spec = (kernel_spec){.text = text, .source = KERNEL_FILE};
-    if (parse_choice(text, NAMED_KERNELS, &index)) {
+    if (parse_choice(text, NAMED_KERNELS, &index))
         spec->source = (kernel_source)index;
-    } else if (strncmp(text, "gauss:", 6) == 0) {
-        spec->source = KERNEL_GAUSS;
-        if (!parse_sigmas(text + 6, spec))
-            return FAIL(
-                "expected a sigma above 0 and up to %d, such as gauss:1.5, or one for each axis, "
-                "such as gauss:0,2",
-                MAX_SIGMA);
-    } else if (strncmp(text, "box:", 4) == 0) {
-        spec->source = KERNEL_BOX;
-        if (!parse_size_3d(text + 4, &spec->size) || spec->size.depth > MAX_SIDE ||
-            spec->size.height > MAX_SIDE || spec->size.width > MAX_SIDE)
-            return FAIL("expected sides from 1 to %d, such as box:5 or box:3x7", MAX_SIDE);
+    for (size_t i = 0; i < sizeof PREFIXES / sizeof *PREFIXES; i++) {
+        if (strncmp(text, PREFIXES[i], strlen(PREFIXES[i])) == 0) {
+            spec->source = (kernel_source)(KERNEL_GAUSS + i);
+            return parse_parameters(text + strlen(PREFIXES[i]), PREFIXES[i], spec);
+        }
     }
     return *text || FAIL("the value is empty");
 }
@@ -98,24 +138,23 @@ static bool copy_values(const conv_tensor *from, conv_tensor *to)
     return true;
 }
 
-/* Makes a 1-D Gaussian of unit sum. An infinite sigma gives a box. */
-static bool make_gaussian(int64_t length, double sigma, conv_tensor *line)
+bool kernel_make_gaussian(double sigma, int order, int64_t count, conv_tensor *line)
 {
-    double sum = 0;
+    return allocate(line, 1, &count) &&
+           library_ok(conv_gaussian_taps(sigma, order, count, line->data));
+}
 
-    if (!allocate(line, 1, &length))
+/* One factor of gauss or of box, along z, y or x. */
+static bool make_blur(const kernel_spec *spec, int axis, conv_tensor *line)
+{
+    const int64_t count = (int64_t[]){spec->size.depth, spec->size.height, spec->size.width}[axis];
+
+    if (spec->source == KERNEL_GAUSS)
+        return kernel_make_gaussian(spec->sigma[axis], 0, count, line);
+    if (!allocate(line, 1, &count))
         return false;
-    for (int pass = 0; pass < 2; pass++) {
-        for (int64_t i = 0; i < length; i++) {
-            const double distance =
-                length == 1 ? 0 : ((double)i - (double)(length - 1) / 2) / sigma;
-            const double height = exp(-distance * distance / 2);
-            if (pass == 0)
-                sum += height;
-            else
-                ((double *)line->data)[i] = height / sum;
-        }
-    }
+    for (int64_t i = 0; i < count; i++)
+        ((double *)line->data)[i] = 1 / (double)count;
     return true;
 }
 
@@ -200,7 +239,10 @@ bool kernel_load_values(const char *path, conv_tensor *to)
 static bool load_weights(const char *path, bool is_volume, conv_tensor *weights)
 {
     if (!strpbrk(path, "./") && access(path, F_OK) != 0)
-        return FAIL("the kernel '%s' is neither a file nor gauss:SIGMA|box:N|" NAMED_KERNELS, path);
+        return FAIL(
+            "the kernel '%s' is neither a file nor "
+            "gauss:SIGMA|box:N|log:SIGMA|dog:S1,S2|unsharp:S,AMOUNT|gradient:SIGMA|" NAMED_KERNELS,
+            path);
     if (!kernel_load_values(path, weights))
         return false;
     if (is_volume)
@@ -220,8 +262,6 @@ static bool load_weights(const char *path, bool is_volume, conv_tensor *weights)
 
 bool kernel_load(const kernel_spec *spec, bool is_volume, kernel *out)
 {
-    static const double BOX_SIGMA[3] = {INFINITY, INFINITY, INFINITY};
-    const double *sigma = spec->source == KERNEL_GAUSS ? spec->sigma : BOX_SIGMA;
     conv_tensor *tube = is_volume ? &out->tube : NULL;
 
     *out = (kernel){0};
@@ -236,9 +276,8 @@ bool kernel_load(const kernel_spec *spec, bool is_volume, kernel *out)
         return make_cross(2 + is_volume, 1, -1, &out->weights);
     case KERNEL_GAUSS:
     case KERNEL_BOX:
-        return (!tube || make_gaussian(spec->size.depth, sigma[0], tube)) &&
-               make_gaussian(spec->size.height, sigma[1], &out->column) &&
-               make_gaussian(spec->size.width, sigma[2], &out->row);
+        return (!tube || make_blur(spec, 0, tube)) && make_blur(spec, 1, &out->column) &&
+               make_blur(spec, 2, &out->row);
     default:
         return load_weights(spec->text, is_volume, &out->weights);
     }
@@ -253,6 +292,8 @@ bool kernel_load_bias(const char *path, kernel *out)
     const int64_t count = element_count(&out->bias);
     for (int axis = 0; axis < out->bias.rank; axis++)
         is_line |= out->bias.size[axis] == count;
+    for (int64_t i = 0; i < count && out->combination == TERM_LESS_A; i++)
+        ((double *)out->bias.data)[i] *= -1; /* It is added to a term that is then subtracted. */
     out->bias = conv_tensor_dense(out->bias.data, CONV_F64, 1, &count);
     return is_line ||
            FAIL("%s: a bias is one row or one column, and these %" PRId64 " values are neither",
@@ -261,6 +302,9 @@ bool kernel_load_bias(const char *path, kernel *out)
 
 void kernel_free(kernel *filter)
 {
+    if (filter->next)
+        kernel_free(filter->next);
+    free(filter->next);
     free(filter->weights.data);
     free(filter->tube.data);
     free(filter->column.data);
@@ -338,6 +382,8 @@ static double gain_of(const conv_tensor *values)
 
 static double gain_of_weights(const kernel *filter)
 {
+    if (filter->next)
+        return INFINITY;
     return filter->weights.rank ? gain_of(&filter->weights)
                                 : gain_of(&filter->column) * gain_of(&filter->row) *
                                       (filter->tube.rank ? gain_of(&filter->tube) : 1);
@@ -361,9 +407,14 @@ static double first_sum(const conv_tensor *values)
 
 double kernel_sum(const kernel *filter)
 {
-    return filter->weights.rank ? first_sum(&filter->weights)
-                                : first_sum(&filter->column) * first_sum(&filter->row) *
-                                      (filter->tube.rank ? first_sum(&filter->tube) : 1);
+    const double other = filter->next ? kernel_sum(filter->next) : 0;
+    const double own = filter->weights.rank
+                           ? first_sum(&filter->weights)
+                           : first_sum(&filter->column) * first_sum(&filter->row) *
+                                 (filter->tube.rank ? first_sum(&filter->tube) : 1);
+
+    return (filter->combination == TERM_LESS_A ? -own : own) +
+           (filter->combination == A_LESS_TERM ? -other : other);
 }
 
 void kernel_describe(const kernel *filter, conv_desc *desc)

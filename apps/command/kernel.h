@@ -13,6 +13,10 @@ typedef enum kernel_source {
     KERNEL_SHARPEN,
     KERNEL_GAUSS,
     KERNEL_BOX,
+    KERNEL_LOG,
+    KERNEL_DOG,
+    KERNEL_UNSHARP,
+    KERNEL_GRADIENT,
     KERNEL_FILE
 } kernel_source;
 
@@ -20,16 +24,23 @@ typedef struct kernel_spec {
     const char *text; /* As it was typed. */
     kernel_source source;
     double sigma[3]; /* Along z, y and x. */
+    double second;   /* The other sigma of dog, or the amount of unsharp. */
     size_3d size;
 } kernel_spec;
 
 /* Fills a kernel_spec. */
 value_parser parse_kernel;
 
+/* How the output of a further term joins the result so far, which is `a`. */
+typedef enum combination { A_PLUS_TERM, A_LESS_TERM, TERM_LESS_A, HYPOTENUSE } combination;
+
 /* Packed f64 values: `weights` of rank 2 or 4, or else `column` and `row`. A volume's have one axis
  * more, or also `tube`. */
 typedef struct kernel {
     conv_tensor weights, tube, column, row, bias;
+    /* A further term of compound.h, or NULL. The first term says how all are combined. */
+    struct kernel *next;
+    combination combination;
 } kernel;
 
 /* Call kernel_free() even after a failure. */
@@ -39,6 +50,12 @@ void kernel_free(kernel *filter);
 
 /* Reads a table, a grey image or an array into packed values. The caller frees `to->data`. */
 bool kernel_load_values(const char *path, conv_tensor *to);
+
+/* The number of taps that reach ceil(4 sigma) each way. */
+int64_t kernel_gaussian_taps(double sigma);
+
+/* Allocates a Gaussian of unit sum, or its derivative. The caller frees `line->data`. */
+bool kernel_make_gaussian(double sigma, int order, int64_t count, conv_tensor *line);
 
 /* Divides each filter by its sum. */
 bool kernel_scale_to_unit_sum(kernel *filter);

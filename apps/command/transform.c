@@ -4,6 +4,8 @@
 #include "alpha.h"
 #include "explain.h"
 
+#include <string.h>
+
 exit_status transform_open(const char *source, const char *output, const result_settings *settings,
                            transform *files)
 {
@@ -127,6 +129,35 @@ static bool make_alpha_plan(transform *files, backend_preparer *prepare, void *w
     return ok;
 }
 
+/* A magnitude of one term is its hypotenuse with 0. */
+static bool add_terms(transform *files)
+{
+    const conv_tensor *target = &files->output.target, *term = &files->term.view;
+
+    if (files->combination == HYPOTENUSE && !files->term_plans[0]) {
+        memset(term->data, 0, view_bytes(term));
+        compound_combine(HYPOTENUSE, term, target);
+    }
+    for (int i = 0; i < MAX_TERMS - 1 && files->term_plans[i]; i++) {
+        if (!run_plan(files, files->term_plans[i], files->input, *term))
+            return false;
+        compound_combine(files->combination, term, target);
+    }
+    return true;
+}
+
+void transform_destroy_plans(transform *files)
+{
+    conv_plan **plans[] = {&files->plan, &files->alpha_plan, &files->conversion, files->term_plans,
+                           files->term_plans + 1};
+
+    _Static_assert(MAX_TERMS == 3, "each term's plan must be listed");
+    for (size_t i = 0; i < sizeof plans / sizeof *plans; i++) {
+        conv_plan_destroy(*plans[i]);
+        *plans[i] = NULL;
+    }
+}
+
 bool transform_apply(transform *files)
 {
     const double start = clock_seconds();
@@ -134,7 +165,8 @@ bool transform_apply(transform *files)
     files->input.data = files->source.view.data;
     const conv_tensor *unconverted = &files->unconverted.view, *target = &files->output.target;
     bool ok =
-        run_plan(files, files->plan, files->input, files->conversion ? *unconverted : *target);
+        run_plan(files, files->plan, files->input, files->conversion ? *unconverted : *target) &&
+        add_terms(files);
     if (ok && files->conversion)
         ok = library_ok(conv_plan_run(files->conversion, unconverted, target, NULL));
     if (ok && files->alpha_plan)
@@ -183,11 +215,9 @@ bool transform_run(transform *files, conv_job job, backend_preparer *prepare, vo
 
 void transform_close(transform *files)
 {
-    conv_plan_destroy(files->plan);
-    conv_plan_destroy(files->alpha_plan);
-    conv_plan_destroy(files->conversion);
+    transform_destroy_plans(files);
     image_free(&files->unconverted);
-    files->plan = files->alpha_plan = files->conversion = NULL;
+    image_free(&files->term);
     files->run_strips = NULL;
     result_free(&files->output);
     image_free(&files->source);

@@ -3,6 +3,7 @@
 #define CONV_APPS_TRANSFORM_H
 
 #include "backend.h"
+#include "compound.h"
 #include "strips.h"
 
 #include <conv/convolution.h>
@@ -26,6 +27,10 @@ typedef struct transform {
      * that. */
     image unconverted;
     conv_plan *conversion;
+    /* The terms of a compound kernel after `plan`'s. Each is computed into `term`, in turn. */
+    conv_plan *term_plans[MAX_TERMS - 1];
+    image term;
+    combination combination;
     /* If set, takes the place of strips_run(). */
     bool (*run_strips)(struct transform *files, void *work);
     double run_seconds; /* Spent in the plan. */
@@ -52,6 +57,8 @@ bool transform_run(transform *files, conv_job job, backend_preparer *prepare, vo
 
 /* Runs the plans once, on the source or on the strip of it that is in memory. */
 bool transform_apply(transform *files);
+
+void transform_destroy_plans(transform *files);
 
 /* Keeps the context for the next file. */
 void transform_close(transform *files);

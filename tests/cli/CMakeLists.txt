@@ -1,5 +1,5 @@
 conv_add_test(cli
-  SOURCES arrays.c bitmaps.c command.c compression.c damage.c filter.c images.c match.c
+  SOURCES arrays.c bitmaps.c command.c compound.c compression.c damage.c filter.c images.c match.c
           match_data.c metadata.c missing.c output.c pool.c rank.c strips.c tables.c threads.c
           tiff.c types.c usage.c volumes.c
   LIBRARIES conv_files conv_with_tiff -lm
