@@ -117,7 +117,7 @@ typedef struct convi_halving {
 static inline convi_halving convi_halving_of(conv_type type, int channels)
 {
     const int bytes = (int)conv_type_size(type);
-    convi_halving h = {bytes == 2, type == CONV_I16, channels};
+    convi_halving h = {bytes == 2, type == CONV_I16, channels, {0}};
     for (int i = 0; i < (channels == 3 ? 12 : 16); i++) {
         const int sample = i / bytes, output = sample / 2;
         const int pixel = output / channels * 2 + sample % 2;
