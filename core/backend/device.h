@@ -123,6 +123,8 @@ typedef struct convi_device {
      * every problem and needs no workspace.
      */
     const convi_algorithm *const *algorithms[CONVI_KINDS];
+    /* Optional: a table for the volumes that it convolves itself. Core lowers those it declines. */
+    const convi_algorithm *const *volume_algorithms;
     const convi_score_algorithm *const *scorers; /* Ends with NULL. */
     const struct convi_net_device *net;          /* See backend/graph.h. */
     /* For a GPU whose tables list the algorithms that core/gpu makes of its kernels. */

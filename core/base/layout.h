@@ -125,6 +125,15 @@ static inline bool convi_has_float_rows(const convi_layout *layout)
     return layout->type == REAL_TYPE && layout->w_stride == 1;
 }
 
+/* An interleaved layout as one channel, whose rows hold all the samples of their pixels. */
+static inline convi_layout convi_as_one_channel(convi_layout l)
+{
+    l.w *= l.c;
+    l.w_stride = l.c = 1;
+    l.c_stride = 0;
+    return l;
+}
+
 /* Sets the stride of each axis of size 1 to 0, as algorithms expect. */
 static inline convi_layout convi_without_unused_strides(convi_layout l)
 {

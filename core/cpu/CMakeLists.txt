@@ -6,7 +6,7 @@ conv_library_part(conv_cpu
   filter/tile_rows.c
   filter/batched.c filter/general.c filter/line_buffer_plan.c filter/line_buffer_run.c
   filter/missing.c filter/planes.c filter/row_blocks.c
-  filter/stencil.c filter/symmetric.c
+  filter/slices.c filter/stencil.c filter/symmetric.c
   filter/integer_plan.c filter/integer_run.c filter/integer_weights.c pool/halve.c
   graph/depth_first.c graph/operations.c
   layer/blocks_plan.c layer/blocks_run.c layer/depthwise_plan.c layer/depthwise_run.c
@@ -21,4 +21,4 @@ conv_library_part(conv_cpu
 conv_f64_sources(conv_cpu
   rows.c fft/bands.c fft/convolve_plan.c fft/convolve_run.c fft/spectra.c fft/window_max.c
   filter/general.c filter/line_buffer_plan.c filter/line_buffer_run.c filter/missing.c
-  filter/tile_rows.c pool/blocks.c pool/general.c)
+  filter/slices.c filter/tile_rows.c pool/blocks.c pool/general.c)

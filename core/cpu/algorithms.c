@@ -25,6 +25,8 @@ const convi_algorithm *const convi_cpu_convolutions[] = {
     NULL,
 };
 
+const convi_algorithm *const convi_cpu_volume_convolutions[] = {&convi_cpu_slices, NULL};
+
 const convi_algorithm *const convi_cpu_poolings[] = {
     &convi_cpu_pool_direct,
     &convi_cpu_pool_planes,

@@ -49,6 +49,9 @@ extern const convi_algorithm convi_cpu_pool_extremum, convi_cpu_rank_extremum,
     convi_cpu_rank_general;
 extern const convi_algorithm *const convi_cpu_rank_filters[];
 
+extern const convi_algorithm convi_cpu_slices, convi_cpu_slices_f64;
+extern const convi_algorithm *const convi_cpu_volume_convolutions[];
+
 extern const convi_algorithm convi_cpu_resize, convi_cpu_resize_general;
 extern const convi_algorithm *const convi_cpu_resizes[];
 

@@ -51,6 +51,7 @@ const convi_device convi_cpu_device = {
                    [CONVI_POOLING] = convi_cpu_poolings,
                    [CONVI_RESIZE] = convi_cpu_resizes,
                    [CONVI_RANK] = convi_cpu_rank_filters},
+    .volume_algorithms = convi_cpu_volume_convolutions,
     .scorers = convi_cpu_scorers,
     .net = &convi_cpu_net,
     .missing = convi_cpu_missing,

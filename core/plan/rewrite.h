@@ -38,7 +38,15 @@ conv_status convi_transposed_create(const conv_context *ctx, const convi_problem
 /* Likewise for an opening, a closing or a top-hat, which it makes of a minimum and a maximum. */
 convi_op_factory convi_rank_compound_create;
 
-/* Likewise for a convolution or a pooling of volumes. A named algorithm runs along y and x. */
+/*
+ * Puts a volume's axes in the order of its memory, and maybe finds that its kernel is separable.
+ * New weights lie in `*storage`, which the caller frees with convi_free().
+ */
+conv_status convi_volume_simplify(const conv_context *ctx, convi_problem *problem, bool may_factor,
+                                  void **storage);
+
+/* As convi_op_create(), for a convolution or a pooling of volumes. A named algorithm runs along y
+ * and x. */
 convi_op_factory convi_volume_create;
 
 /* Makes a resize an average pooling, if it is an exact halving and that is faster. */

@@ -57,7 +57,10 @@ typedef struct request {
 
 static const convi_algorithm *row_of(const request *r, int row)
 {
-    const convi_algorithm *algorithm = r->ctx->device->algorithms[r->problem->kind][row];
+    const convi_device *device = r->ctx->device;
+    const bool is_volume = r->problem->kind == CONVI_CONVOLUTION && r->problem->in.d > 0;
+    const convi_algorithm *algorithm =
+        (is_volume ? device->volume_algorithms : device->algorithms[r->problem->kind])[row];
     return algorithm && algorithm->f64 && convi_is_f64(r->problem) ? algorithm->f64 : algorithm;
 }
 
@@ -131,6 +134,33 @@ double convi_min_cost(const conv_context *ctx, const convi_problem *problem)
     return convi_min_seconds(&(convi_row_table){row_name, configure_row, prepare_row, &r});
 }
 
+static conv_status create_from_table(const conv_context *ctx, const convi_problem *problem,
+                                     const char *algorithm, convi_op **op)
+{
+    convi_problem measured = *problem;
+    measured.is_forced = algorithm != NULL;
+    convi_measure_sums(&measured);
+    const request r = {ctx, &measured, op};
+    return convi_select_row(&(convi_row_table){row_name, configure_row, prepare_row, &r},
+                            algorithm);
+}
+
+/* A name that the device's table for volumes lacks is that of a 2-D algorithm, for the lowering. */
+static conv_status create_for_volume(const conv_context *ctx, const convi_problem *problem,
+                                     const char *algorithm, convi_op **op)
+{
+    const convi_algorithm *const *row =
+        problem->kind == CONVI_CONVOLUTION ? ctx->device->volume_algorithms : NULL;
+    while (row && *row && algorithm && strcmp((*row)->name, algorithm) != 0)
+        row++;
+    if (row && *row) {
+        const conv_status status = create_from_table(ctx, problem, algorithm, op);
+        if (status != CONV_ERR_UNSUPPORTED || algorithm)
+            return status;
+    }
+    return convi_volume_create(ctx, problem, algorithm, op);
+}
+
 conv_status convi_op_create(const conv_context *ctx, const convi_problem *problem,
                             const char *algorithm, convi_op **op)
 {
@@ -141,7 +171,7 @@ conv_status convi_op_create(const conv_context *ctx, const convi_problem *proble
         return (convi_is_f64(problem) ? ctx->device->missing_f64
                                       : ctx->device->missing)(ctx, problem, algorithm, op);
     if (problem->in.d > 0 && (problem->kind == CONVI_CONVOLUTION || problem->kind == CONVI_POOLING))
-        return convi_volume_create(ctx, problem, algorithm, op);
+        return create_for_volume(ctx, problem, algorithm, op);
 
     convi_kind kind = problem->kind;
     if (!ctx->device->algorithms[kind])
@@ -152,13 +182,7 @@ conv_status convi_op_create(const conv_context *ctx, const convi_problem *proble
     if (kind != problem->kind)
         return convi_fail(CONV_ERR_UNSUPPORTED, "the %s algorithm does not apply: it is for %s",
                           algorithm, KIND_NAMES[kind]);
-
-    convi_problem measured = *problem;
-    measured.is_forced = algorithm != NULL;
-    convi_measure_sums(&measured);
-    const request r = {ctx, &measured, op};
-    const conv_status status =
-        convi_select_row(&(convi_row_table){row_name, configure_row, prepare_row, &r}, algorithm);
+    const conv_status status = create_from_table(ctx, problem, algorithm, op);
     return status == CONV_ERR_UNSUPPORTED && convi_rank_is_compound(problem)
                ? convi_rank_compound_create(ctx, problem, algorithm, op)
                : status;

@@ -235,14 +235,15 @@ static conv_status simplify(const conv_context *ctx, convi_problem *p, void **st
 conv_status convi_simplified_create(const conv_context *ctx, const convi_problem *problem,
                                     const char *algorithm, convi_op_factory *create, convi_op **op)
 {
-    if (problem->in.d > 0) /* A volume's passes are simplified instead. */
-        return create(ctx, problem, algorithm, op);
     convi_problem simple = *problem;
     void *factors = NULL, *weights = NULL;
     if (!algorithm && problem->kind == CONVI_RESIZE)
         convi_resize_to_pooling(ctx, &simple);
-    conv_status status = algorithm ? CONV_OK : convi_problem_factor(ctx, &simple, &factors);
-    if (status == CONV_OK)
+    const bool is_volume = problem->in.d > 0;
+    conv_status status = is_volume   ? convi_volume_simplify(ctx, &simple, !algorithm, &factors)
+                         : algorithm ? CONV_OK
+                                     : convi_problem_factor(ctx, &simple, &factors);
+    if (status == CONV_OK && !is_volume)
         status = simplify(ctx, &simple, &weights);
     if (status == CONV_OK)
         status = create(ctx, &simple, algorithm, op);

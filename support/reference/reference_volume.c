@@ -91,8 +91,8 @@ static int64_t source_of(const reference_volume *v, const geometry *g, const axi
     if (i >= 0 && i < a->size)
         return i;
     const conv_pool_desc *p = v->pool;
-    if (p && (i >= a->size + a->after ||
-              !(p->has_border || (p->count_padding && p->pooling == CONV_POOL_AVERAGE))))
+    if (p && !p->has_border &&
+        (i >= a->size + a->after || !p->count_padding || p->pooling == CONV_POOL_MAX))
         return ABSENT;
     return reference_fold(g->border, i, a->size);
 }
@@ -106,7 +106,7 @@ static int64_t count_outputs(const reference_volume *v, const axis *a)
     const double steps = (double)(a->size + padding - span) / (double)a->stride;
     int64_t count = (int64_t)(ceiling ? ceil(steps) : floor(steps)) + 1;
     count -= ceiling && (count - 1) * a->stride - a->before >= a->size;
-    for (int64_t output = 0; v->pool && output < count; output++) {
+    for (int64_t output = 0; v->pool && !v->pool->has_border && output < count; output++) {
         bool has_pixel = false;
         for (int64_t tap = 0; tap < a->taps; tap++) {
             const int64_t i = output * a->stride - a->before + tap * a->dilation;

@@ -55,6 +55,16 @@ TEST(pooling)
     CHECK(maxima[0] == 9 && maxima[1] == 7);
 }
 
+TEST(volumes)
+{
+    const int depth = 3, height = 1, width = 1;
+    const uint16_t stack[] = {10, 20, 50};
+    float result[3] = {0};
+#include "volumes.volumes.1.inc"
+    CHECK_OK(status);
+    CHECK(result[0] == 5 && result[1] == 20 && result[2] == 15);
+}
+
 TEST(device_memory)
 {
     float doubled[2] = {0};

@@ -3,6 +3,7 @@
 #include "volume.h"
 
 #include <float.h>
+#include <string.h>
 
 static const float ONES[27] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,
                                1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
@@ -124,6 +125,32 @@ TEST(volume_long_sums_keep_integers_exact)
 TEST(volume_blurs_keep_a_fill_finite)
 {
     check_flat_blur(CONV_F32, -FLT_MAX, (int64_t[]){8, 4, 16});
+}
+
+/* On the CPU, the slices algorithm takes a 7x7x7 kernel only if that is not separable. */
+TEST(volume_separable_kernels_are_found)
+{
+    enum { SIDE = 7, TAPS = SIDE * SIDE * SIDE };
+    if (test_backend_is_gpu()) {
+        test_skip("only the CPU has an algorithm of its own for volumes");
+        return;
+    }
+    conv_context *ctx = test_context(1);
+    const conv_tensor stack = conv_tensor_volume(NULL, CONV_U16, 1, 40, 50, 60);
+    float weights[TAPS];
+    for (int i = 0; i < TAPS; i++)
+        weights[i] = (float)((1 + i % SIDE) * (2 + i / SIDE % SIDE) * (3 + i / SIDE / SIDE)) / 7e4f;
+    conv_desc desc = CONV_DESC_INIT;
+    desc.volume = 1;
+    desc.padding = CONV_PAD_SAME;
+    desc.weights = conv_tensor_dense(weights, CONV_F32, 3, (int64_t[]){SIDE, SIDE, SIDE});
+    for (int is_dense = 0; is_dense < 2; is_dense++, weights[100] *= 1.001f) {
+        conv_plan *plan;
+        REQUIRE_OK(conv_plan_create(ctx, &desc, &stack, &stack, NULL, &plan));
+        CHECK_EQUAL(strcmp(conv_plan_algorithm(plan), "slices") == 0, is_dense);
+        conv_plan_destroy(plan);
+    }
+    conv_context_destroy(ctx);
 }
 
 TEST(volume_jobs_count_the_depth)

@@ -1,10 +1,13 @@
 /* Seeded random convolutions and poolings of volumes, against the float64 reference. */
+#include "../library/counting_allocator.h"
 #include "../library/hard_data.h"
 #include "../memory/mock_gpu.h"
 #include "harness.h"
+#include "reference.h"
 #include "volume.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 enum { AXES = 3, CHECKED_OUTPUTS = 400 };
 
@@ -16,6 +19,7 @@ typedef struct recipe {
     bool is_large; /* It takes several tiles without a limit on the workspace. */
     conv_missing missing;
     bool takes_f64;
+    bool is_for_mock; /* It takes no missing data, which a maximum with a border may need. */
 } recipe;
 
 typedef struct window {
@@ -100,6 +104,20 @@ static void draw_input(volume_problem *p, rng *random, recipe r, int64_t channel
                 tensor_store(slices, n, c, y, x, hole);
 }
 
+/* Replaces [kd][kh][kw] weights by the product of their three first edges, which plans should find.
+ */
+static void make_separable(const conv_tensor *w)
+{
+    const double corner = reference_load(w, 0, 0, 0, 0);
+    for (int64_t i = w->size[0] * w->size[1] * w->size[2] - 1; i >= 0; i--) {
+        const int64_t z = i / w->size[2] / w->size[1], y = i / w->size[2] % w->size[1],
+                      x = i % w->size[2];
+        tensor_store(w, 0, z, y, x,
+                     reference_load(w, 0, z, 0, 0) * reference_load(w, 0, 0, y, 0) *
+                         reference_load(w, 0, 0, 0, x) / corner / corner);
+    }
+}
+
 static void draw_weights(volume_problem *p, rng *random, recipe r, const int64_t taps[AXES])
 {
     conv_desc *d = &p->desc;
@@ -118,7 +136,9 @@ static void draw_weights(volume_problem *p, rng *random, recipe r, const int64_t
     if (has_filters) {
         for (d->groups = usually_1(random, 50, channels); channels % d->groups != 0;)
             d->groups++;
-        const int64_t filters = random_int(random, 1, d->groups > 4 ? 2 : 9);
+        const bool is_depthwise = random_chance(random, 30);
+        d->groups = is_depthwise ? channels : d->groups;
+        const int64_t filters = is_depthwise ? 1 : random_int(random, 1, d->groups > 4 ? 2 : 9);
         size[0] = d->transposed ? channels : filters * d->groups;
         size[1] = d->transposed ? filters : channels / d->groups;
     }
@@ -127,6 +147,8 @@ static void draw_weights(volume_problem *p, rng *random, recipe r, const int64_t
     const bool is_positive = low > 0 || (r.missing && has_filters);
     d->weights = volume_add_constant(p, random, has_filters ? 5 : 3, size,
                                      (is_positive ? 0.1 : low) * scale, scale);
+    if (!has_filters && random_chance(random, 30))
+        make_separable(&d->weights);
 }
 
 static void draw_convolution(volume_problem *p, rng *random, recipe r, const window *w)
@@ -149,7 +171,7 @@ static void draw_convolution(volume_problem *p, rng *random, recipe r, const win
     }
 }
 
-static void draw_pooling(volume_problem *p, rng *random, const window *w)
+static void draw_pooling(volume_problem *p, rng *random, recipe r, const window *w)
 {
     conv_pool_desc *d = &p->pool;
     int64_t *const sides[AXES] = {&d->depth, &d->height, &d->width};
@@ -159,6 +181,11 @@ static void draw_pooling(volume_problem *p, rng *random, const window *w)
                                                                                : CONV_POOL_AVERAGE;
     d->ceil_mode = random_chance(random, 40);
     d->count_padding = random_chance(random, 40);
+    d->has_border = random_chance(random, 40) && !(r.is_for_mock && d->pooling == CONV_POOL_MAX);
+    if (d->has_border) {
+        d->border = (conv_border)random_int(random, 0, CONV_BORDER_WRAP);
+        d->border_value = random_chance(random, 50) ? 0 : (double)random_int(random, 0, 200);
+    }
 }
 
 static void draw_epilogue(volume_problem *p, rng *random, recipe r)
@@ -187,7 +214,7 @@ static volume_problem draw_problem(rng *random, recipe r)
         set_window(&p, &w);
         draw_input(&p, random, r, channels);
         if (p.pools)
-            draw_pooling(&p, random, &w);
+            draw_pooling(&p, random, r, &w);
         else
             draw_convolution(&p, random, r, &w);
         const conv_type type = random_chance(random, 60) ? p.input.view.type : draw_type(random, r);
@@ -207,7 +234,8 @@ static void note_problem(const volume_problem *p, recipe r, int index, size_t li
               " of type %d to %" PRId64 "x%" PRId64 "x%" PRId64 "x%" PRId64
               " of type %d, border %d, missing %d, workspace %zu",
               index, r.family, in[0], in[1], in[2], in[3], in[4], p->input.view.type, out[1],
-              out[2], out[3], out[4], p->output.view.type, p->desc.border, r.missing, limit);
+              out[2], out[3], out[4], p->output.view.type,
+              p->pools ? p->pool.border : p->desc.border, r.missing, limit);
 }
 
 /* A small workspace makes small tiles, so that small volumes have many. `other` may be NULL. */
@@ -254,7 +282,7 @@ static void check_problems(int count, recipe r)
 
 TEST(volume_random_problems)
 {
-    check_problems(1000, (recipe){.takes_f64 = false});
+    check_problems(1000, (recipe){.takes_f64 = strcmp(test_backend(), "opencl") != 0});
 }
 
 TEST(volume_random_missing_data)
@@ -268,12 +296,40 @@ TEST(volume_random_large_problems)
     check_problems(10, (recipe){.is_large = true, .missing = CONV_MISSING_NAN});
 }
 
+TEST(volume_plans_survive_failing_allocations)
+{
+    rng random = {test_seed()};
+    counting_allocator counts = {0};
+    conv_context *ctx;
+    REQUIRE_OK(create_counting_context(&counts, 2, &ctx));
+    for (int i = 0; i < test_scaled(50) && !test_failed(); i++) {
+        const recipe r = {.family = (family)(i % FAMILIES)};
+        volume_problem p = draw_problem(&random, r);
+        conv_status status = CONV_ERR_MEMORY;
+        note_problem(&p, r, i, SIZE_MAX);
+        /* A GPU's context may keep what its first plan allocates. */
+        CHECK_OK(volume_run(ctx, &p, SIZE_MAX, false));
+        const int live = counts.live;
+        for (int call = 1; status == CONV_ERR_MEMORY; call++) {
+            counts.fail_at = counts.calls + call;
+            status = volume_run(ctx, &p, SIZE_MAX, false);
+            CHECK_EQUAL(counts.live, live);
+        }
+        counts.fail_at = 0;
+        if (CHECK_OK(status))
+            volume_check(&p, &random, CHECKED_OUTPUTS);
+        volume_problem_destroy(&p);
+    }
+    conv_context_destroy(ctx);
+}
+
 TEST(mock_volumes_pass_in_slabs)
 {
     rng random = {test_seed()};
     for (int i = 0; i < test_scaled(200) && !test_failed(); i++) {
         conv_context *ctx = mock_gpu_create((size_t)1 << random_int(&random, 8, 16));
-        check_problem(ctx, NULL, &random, (recipe){.family = (family)(i % FAMILIES)}, i);
+        check_problem(ctx, NULL, &random,
+                      (recipe){.family = (family)(i % FAMILIES), .is_for_mock = true}, i);
         mock_gpu_destroy(ctx);
     }
 }

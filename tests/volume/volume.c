@@ -116,7 +116,7 @@ static double tolerance_of(const volume_problem *p, const reference_voxel *r, bo
     const conv_type type = p->output.view.type;
     const bool is_f64 = type == CONV_F64 || (p->input.view.type == CONV_F64 && type != CONV_F32);
     const double rounding = (is_f64 ? 0x1p-52 : 0x1p-23) * (r->addend + fabs(r->value)) +
-                            (r->scale > 0 ? 1e4 * FLT_MIN : 0);
+                            (r->scale > 0 || r->value != 0 ? 1e4 * FLT_MIN : 0);
     if (!is_float_type(type))
         return 0.05 + 2e-6 * r->scale + rounding;
     const double bound = (is_f64 ? 1e-12 : 1e-4) * r->scale;

@@ -201,6 +201,8 @@ static convi_work lay_out(symmetric_op *op)
                                             (tap * (double)p->y.taps + MOVE_COST) +
                                         (double)op->tile * (tap * (double)p->x.taps + MOVE_COST));
     work.seconds = rows * (convi_cpu_seconds(op->base.kernels, row) + ROW_SECONDS);
+    /* Each further image fills the ring anew. That shows on a volume's slices of 32x32. */
+    work.seconds += (double)((p->out.n * op->planes - 1) * depth) * ROW_SECONDS;
     return work;
 }
 

@@ -128,13 +128,14 @@ static void destroy(convi_op *op)
     convi_free(self->ctx, self);
 }
 
-/* Threads take whole tiles, unless those are too few. A GPU's tiles take turns on one queue. */
+/* Threads take whole tiles, unless too many would then idle. A GPU's tiles take turns on one queue.
+ */
 static int count_workers(const convi_volume_op *self, const convi_problem *p)
 {
     static const double SAMPLE_SECONDS = 0.5e-9; /* A small kernel's, on Zen 5. */
     const conv_context *ctx = self->ctx;
-    if (ctx->device->gpu ||
-        (self->tiles < 2 * (ptrdiff_t)ctx->threads && self->tiles != ctx->threads))
+    const ptrdiff_t idle = convi_round_up(self->tiles, ctx->threads) - self->tiles;
+    if (ctx->device->gpu || 3 * idle > self->tiles)
         return 1;
     const double seconds = SAMPLE_SECONDS * (double)convi_element_count(&p->out) *
                            (p->weights ? fmax(convi_filter_taps(p) / 64, 1) : 1);

@@ -85,9 +85,8 @@ static void join_channels(convi_problem *p)
 {
     if (!convi_is_interleaved(&p->in) || !convi_is_interleaved(&p->out))
         return;
-    p->in.w = p->out.w = p->in.w * p->in.c;
-    p->in.w_stride = p->out.w_stride = p->in.c = p->out.c = 1;
-    p->in.c_stride = p->out.c_stride = 0;
+    p->in = convi_as_one_channel(p->in);
+    p->out = convi_as_one_channel(p->out);
 }
 
 /* The slices that a tile's windows read lie on a grid. Sets the window within that grid. */
@@ -102,13 +101,11 @@ static convi_axis gather_grid(tile *t)
     return (convi_axis){1, spacing, 1, z.pad};
 }
 
-static conv_status create_pass(const tile *t, convi_problem *p, const char *algorithm,
-                               convi_op **op)
+/* The part of a limit on the workspace that the slab and the stack leave. */
+static size_t limit_for_pass(const convi_volume_op *self, size_t limit)
 {
-    const convi_volume_op *self = t->self;
     const size_t own = (size_t)(self->slab_bytes + self->stack_bytes) + 2 * CONVI_ALIGNMENT;
-    p->workspace_limit -= own < p->workspace_limit ? own : p->workspace_limit;
-    return convi_simplified_create(&self->tile_ctx, p, algorithm, convi_op_create, op);
+    return own < limit ? limit - own : 0;
 }
 
 static conv_status prepare_depth_pass(tile *t)
@@ -129,14 +126,15 @@ static conv_status prepare_depth_pass(tile *t)
     join_channels(&p);
     p.groups = p.in.c;
     t->source = slab;
-    return create_pass(t, &p, NULL, &t->steps->depth);
+    p.workspace_limit = limit_for_pass(t->self, p.workspace_limit);
+    return convi_simplified_create(&t->self->tile_ctx, &p, NULL, convi_op_create, &t->steps->depth);
 }
 
 /* Whether the slices of a window, each with all its channels, are evenly spaced planes. */
 static bool has_stacked_view(const tile *t)
 {
     const convi_layout *l = &t->source;
-    return t->window.taps == 1 ||
+    return t->window.taps == 1 || convi_volume_sums_taps(t->passes->whole) ||
            (t->groups == 1 &&
             (l->c == 1 || l->d_stride * t->window.dilation == l->c * l->c_stride));
 }
@@ -162,9 +160,10 @@ static conv_status stack_windows(tile *t, convi_layout *stacked)
     const ptrdiff_t tap_stride = taps > 1 ? from->d_stride * t->window.dilation : 0;
     const ptrdiff_t window_stride = t->z.outputs > 1 ? from->d_stride * t->window.stride : 0;
     convi_layout to = *from;
-    to.c = from->c * taps;
+    t->steps->tap_stride = convi_volume_sums_taps(t->passes->whole) ? tap_stride : 0;
+    to.c = convi_volume_sums_taps(t->passes->whole) ? from->c : from->c * taps;
     to.d = t->z.outputs;
-    to.c_stride = from->c > 1 ? from->c_stride : tap_stride;
+    to.c_stride = from->c > 1 || to.c == 1 ? from->c_stride : tap_stride;
     to.d_stride = window_stride;
     t->steps->stacks = !has_stacked_view(t);
     const conv_status status =
@@ -194,7 +193,8 @@ static conv_status stack_windows(tile *t, convi_layout *stacked)
 static convi_op *find_plane_pass(const tile *t, ptrdiff_t earlier)
 {
     for (const convi_volume_steps *other = t->steps - 1; other >= t->steps - earlier; other--)
-        if (convi_same_arrangement(&other->plane_in, &t->steps->plane_in))
+        if (convi_same_arrangement(&other->plane_in, &t->steps->plane_in) &&
+            other->tap_stride == t->steps->tap_stride)
             return other->plane;
     return NULL;
 }
@@ -211,7 +211,13 @@ static conv_status prepare_plane_pass(const tile *t, const char *algorithm)
             as_batch(cropped(whole->epilogue.residual, filters, t->z.outputs, t->y.outputs));
     p.groups = t->groups;
     p.y = t->y.axis;
-    return create_pass(t, &p, algorithm, &t->steps->plane);
+    p.workspace_limit = limit_for_pass(t->self, p.workspace_limit);
+    const conv_context *ctx = &t->self->tile_ctx;
+    if (convi_volume_sums_taps(whole))
+        return convi_tap_sum_create(ctx, &p, whole->z.taps,
+                                    t->steps->tap_stride * convi_element_bytes(&p.in), algorithm,
+                                    &t->steps->plane);
+    return convi_simplified_create(ctx, &p, algorithm, convi_op_create, &t->steps->plane);
 }
 
 conv_status convi_volume_prepare_steps(convi_volume_op *self, const convi_volume_passes *passes,

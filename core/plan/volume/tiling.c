@@ -9,7 +9,7 @@ enum {
     CPU_MIN_BYTES = 256 << 10,
     CPU_MAX_BYTES = 1 << 20,
     GPU_BYTES = 32 << 20,
-    MIN_SEPARABLE_SLICES = 8,
+    MIN_SEPARABLE_SLICES = 16, /* 8 are a twentieth slower for 9 taps, on Zen 5. */
     MIN_GATHERED_SLICES = 4,
     ROWS_PER_HALO_ROW = 8,
     /* Each class of tiles packs the weights anew, which must cost little beside a tile's work. */
@@ -150,7 +150,9 @@ static tile_size choose_size(const conv_context *ctx, const convi_problem *p, bo
         channels_alike && !convi_is_interleaved(&p->in) && !convi_is_interleaved(&p->out);
     const ptrdiff_t max_slices = !is_separable && has_sparse_windows(&p->z) ? 1 : p->out.d;
     const ptrdiff_t min_slices = is_separable ? MIN_SEPARABLE_SLICES : MIN_GATHERED_SLICES;
-    tile_size t = {convi_min(convi_max(min_slices, count_halo(&p->z)), max_slices), p->out.h,
+    /* A wrapped border keeps the slices whole, so their number must bound the memory. */
+    const ptrdiff_t slices = p->border == CONV_BORDER_WRAP ? min_slices / 2 : min_slices;
+    tile_size t = {convi_min(convi_max(slices, count_halo(&p->z)), max_slices), p->out.h,
                    splits_channels ? 1 : p->in.c};
 
     const double bytes = buffer_bytes(p, is_separable, t);

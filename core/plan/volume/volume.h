@@ -6,7 +6,8 @@
  * 1. The depth pass sees the volume as an image whose rows are the slices, and writes a slab. For a
  *    separable kernel or a pooling it applies the window along z. For any other kernel it only
  *    gathers the slices, with their border.
- * 2. A copy stacks the slices of each window as channels (im2col along z), unless a view can.
+ * 2. A copy stacks the slices of each window as channels (im2col along z), unless a view can,
+ *    or the plane pass adds up the taps itself.
  * 3. The plane pass takes the tile's slices as a batch of images, and runs the epilogue.
  */
 #ifndef CONVI_PLAN_VOLUME_VOLUME_H
@@ -58,6 +59,7 @@ typedef struct convi_volume_steps {
     bool borrows_plane; /* From an earlier class. */
     /* What tells the plane passes of one class along y apart. */
     convi_layout plane_in;
+    ptrdiff_t tap_stride;
 } convi_volume_steps;
 
 typedef struct convi_volume_op {
@@ -84,6 +86,14 @@ typedef struct convi_volume_passes {
     /* These have their weights and settings, and lack the geometry of a tile. */
     convi_problem depth, plane;
 } convi_volume_passes;
+
+/* Whether a volume's plane pass is a sum of 2-D layers, one for each tap along z. */
+bool convi_volume_sums_taps(const convi_problem *whole);
+
+/* Prepares that sum. `plane` has the whole filters, and the input of the first tap. */
+conv_status convi_tap_sum_create(const conv_context *ctx, const convi_problem *plane,
+                                 ptrdiff_t taps, ptrdiff_t tap_bytes, const char *algorithm,
+                                 convi_op **op);
 
 /* Prepares the steps for one class of tiles, and enlarges the operation's buffers for them. */
 conv_status convi_volume_prepare_steps(convi_volume_op *self, const convi_volume_passes *passes,
