@@ -2,6 +2,7 @@
 #include "../match/mock_scorer.h"
 #include "../net/mock_net.h"
 #include "alloc_faults.h"
+#include "expected.h"
 #include "workload.h"
 
 #include <stdlib.h>
@@ -28,10 +29,10 @@ static int variant_step(void)
 /* The first problem that an algorithm takes, or PLAN_PROBLEMS. */
 static int problem_for(conv_context *ctx, int algorithm)
 {
-    int problem = 0;
-    while (problem < PLAN_PROBLEMS && !plan_workload(ctx, plan_variant(problem, algorithm, true)))
-        problem++;
-    return problem;
+    int index = 0;
+    while (index < PLAN_PROBLEMS && !plan_workload(ctx, plan_variant(index, algorithm, true)))
+        index++;
+    return index;
 }
 
 /* Each problem with the default algorithm, and each algorithm on one problem. */
@@ -44,11 +45,13 @@ static void for_each_plan(conv_context *ctx, void (*check)(conv_context *ctx, in
         if (algorithm % variant_spacing() != 0)
             continue;
         test_note("algorithm %s", conv_context_algorithm(ctx, algorithm));
-        const int problem = problem_for(ctx, algorithm);
-        if (problem < PLAN_PROBLEMS)
-            check(ctx, plan_variant(problem, algorithm, true));
+        const int index = problem_for(ctx, algorithm);
+        if (index < PLAN_PROBLEMS)
+            check(ctx, plan_variant(index, algorithm, true));
         else /* Some need a library or a kind of GPU, and some need vectors. */
-            CHECK(test_backend_is_gpu() || conv_context_backend(ctx)[0] == 's');
+            CHECK(test_backend_is_gpu() || conv_context_backend(ctx)[0] == 's' ||
+                  (conv_context_backend(ctx)[0] == 'n' &&
+                   needs_x86(conv_context_algorithm(ctx, algorithm))));
     }
 }
 

@@ -6,6 +6,7 @@
 typedef enum plan_kind {
     SHARED,
     SEPARABLE,
+    BOX,
     LAYER,
     GROUPED,
     PLANAR,
@@ -48,6 +49,8 @@ static const struct plan_problem {
                              {MEDIAN, CONV_U16, 1, 40, 9, 1, 1, CONV_MISSING_NONE},
                              {DILATION, CONV_U8, 1, 70, 3, 1, 1, CONV_MISSING_NONE},
                              {DISK_TOPHAT, CONV_F32, 1, 40, 3, 1, 1, CONV_MISSING_NONE},
+                             {BOX, CONV_F32, 1, 64, 5, 1, 1, CONV_MISSING_NONE},
+                             {BOX, CONV_U8, 3, 40, 3, 1, 1, CONV_MISSING_NONE},
                              {RESIZE, CONV_U8, 3, 40, 3, 1, 1, CONV_MISSING_NONE}};
 
 static bool pools(const struct plan_problem *p)
@@ -82,7 +85,7 @@ static conv_desc describe(const struct plan_problem *p)
     desc.transposed = p->kind == TRANSPOSED;
     desc.window.stride_y = desc.window.stride_x = desc.transposed ? 2 : 1;
     desc.padding = desc.transposed ? CONV_PAD_EXPLICIT : CONV_PAD_SAME;
-    if (p->kind == SEPARABLE)
+    if (p->kind == SEPARABLE || p->kind == BOX)
         desc.column = desc.row = workload_noise(conv_tensor_vector(NULL, p->taps), 1);
     else if (p->kind == SHARED || p->kind == TALL || p->kind == RESIZE ||
              ranks(p)) /* For the output's size. */
@@ -91,6 +94,8 @@ static conv_desc describe(const struct plan_problem *p)
         desc.weights = workload_noise(conv_tensor_planar(NULL, CONV_F32, p->channels,
                                                          p->channels / p->groups, p->taps, p->taps),
                                       1);
+    for (int64_t i = 0; p->kind == BOX && i < p->taps; i++)
+        ((float *)desc.row.data)[i] = 1 / (float)p->taps;
     if (p->kind == LAYER)
         desc.bias = workload_noise(conv_tensor_vector(NULL, p->channels), 2);
     return desc;

@@ -16,7 +16,7 @@ typedef struct filter {
 
 static void draw_filter(filter *f, conv_type in, int height, int width)
 {
-    *f = (filter){{height, width, draw(1, 4) * (ptrdiff_t)conv_type_size(in)}, in};
+    *f = (filter){{.height = height, width, draw(1, 4) * (ptrdiff_t)conv_type_size(in)}, .in = in};
     f->packed.sign_flip = in == CONV_U16 ? 0x8000 : 0;
     f->packed.pairs = f->pairs;
 }
@@ -31,7 +31,7 @@ static void draw_epilogue(filter *f, bool is_narrow)
     f->divisor = 1 << shift;
     f->packed.epilogue = (convi_integer_epilogue){
         f->in == CONV_U8 && chance(50) ? CONV_I16 : f->in, CONVI_ROUND_EVEN,
-        f->packed.sign_flip * total + (is_narrow ? 0 : f->divisor / 2), shift};
+        f->packed.sign_flip * total + (is_narrow ? 0 : f->divisor / 2), .shift = shift};
 }
 
 static void draw_list(filter *f, bool is_symmetric)
@@ -63,7 +63,7 @@ static convi_integer_tile draw_tile(conv_type in, conv_type out, int rows, ptrdi
                                     int in_rows, ptrdiff_t in_count)
 {
     const ptrdiff_t in_stride = in_count + draw(0, 3), out_stride = count + draw(0, 3);
-    convi_integer_tile t = {samples(in, span(in_rows, in_stride, in_count))};
+    convi_integer_tile t = {.in = samples(in, span(in_rows, in_stride, in_count))};
     t.out = output(out, span(rows, out_stride, count));
     t.in_stride_bytes = in_stride * (ptrdiff_t)conv_type_size(in);
     t.out_stride_bytes = out_stride * (ptrdiff_t)conv_type_size(out);
@@ -235,7 +235,7 @@ static void check_stage(void)
 {
     enum { PIECE = 16 };
     const int bytes = sweep(PIECE, 200), height = draw(1, 5), rows = height + 4;
-    convi_border_piece pieces[2] = {{-PIECE}, {bytes}};
+    convi_border_piece pieces[2] = {{.to = -PIECE}, {.to = bytes}};
     for (int i = 0; i < 2 * PIECE; i++) {
         pieces[i / PIECE].from = draw(-1, bytes - PIECE);
         pieces[i / PIECE].indices[i % PIECE] = (uint8_t)draw(0, PIECE - 1);

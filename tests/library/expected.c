@@ -243,3 +243,8 @@ bool expected_check(const expected *e, const problem *p, const char *algorithm)
     const double l2_error = sqrt(error_squares / value_squares);
     return CHECK_THAT(l2_error, <=, L2_BOUND);
 }
+
+bool needs_x86(const char *algorithm)
+{
+    return strcmp(algorithm, "stencil") == 0 || strcmp(algorithm, "symmetric") == 0;
+}

@@ -34,4 +34,7 @@ bool is_pooling(const char *algorithm);
 bool is_rank_filter(const char *algorithm);
 bool is_resize(const char *algorithm);
 
+/* Whether an algorithm has microkernels only for AVX2 and AVX-512. */
+bool needs_x86(const char *algorithm);
+
 #endif

@@ -26,7 +26,7 @@ static bool is_unavailable(conv_context *ctx, const char *algorithm)
     if (strcmp(algorithm, "planes") == 0 || strcmp(algorithm, "integer") == 0 ||
         strcmp(algorithm, "fixed_point") == 0)
         return strcmp(conv_context_backend(ctx), "scalar") == 0;
-    if (strcmp(algorithm, "stencil") == 0 || strcmp(algorithm, "symmetric") == 0)
+    if (needs_x86(algorithm))
         return strncmp(conv_context_backend(ctx), "avx", 3) != 0;
     rng random = {1};
     const problem_shape shape = {.form = WEIGHTS_FULL, .channels = 32, .filters = 32};

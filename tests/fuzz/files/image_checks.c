@@ -17,9 +17,9 @@ void check_elements(const conv_tensor *view, int32_t maxval)
         int64_t rest = i;
         for (int axis = 0; axis < view->rank; rest /= view->size[axis++])
             at += rest % view->size[axis] * view->stride[axis];
-        const volatile float value =
-            view->type == CONV_I64 ? (float)*(const int64_t *)at : sample_get(at, view->type);
-        FUZZ_REQUIRE(type_maxval(view->type) == 0 || value <= (float)maxval);
+        const volatile double value =
+            view->type == CONV_I64 ? (double)*(const int64_t *)at : sample_get(at, view->type);
+        FUZZ_REQUIRE(type_maxval(view->type) == 0 || value <= maxval);
     }
 }
 

@@ -8,8 +8,8 @@
 static void carry_and_encode(const image *source, const image_format *format, bool moves)
 {
     const image_change change = {.source = source,
-                                 .grid = moves ? (pixel_grid){{0.5, 2}, {-1, 3}}
-                                               : (pixel_grid){{0, 1}, {0, 1}},
+                                 .grid = moves ? (pixel_grid){{0.5, 2}, {-1, 3}, {0, 0}}
+                                               : (pixel_grid){{0, 1}, {0, 1}, {0, 0}},
                                  .changes_range = moves,
                                  .changes_unit = moves};
     image out = {.has_alpha = source->has_alpha, .meta = source->meta};
