@@ -60,6 +60,6 @@ function(conv_add_kernels name)
   conv_f64_sources(conv_${name} ${conv_f64_kernel_sources})
   target_include_directories(conv_${name} PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
   target_compile_definitions(conv_${name} PRIVATE CONVI_ISA=${name})
-  # The kernels are useless unoptimised, and a parent project may have set no build type.
-  target_compile_options(conv_${name} PRIVATE ${ARGN} $<IF:$<CONFIG:Debug>,-O1,-O3>)
+  # The kernels are useless unoptimised.
+  target_compile_options(conv_${name} PRIVATE ${ARGN} $<$<CONFIG:Debug>:-O1>)
 endfunction()

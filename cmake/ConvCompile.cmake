@@ -44,6 +44,10 @@ function(conv_library_part target)
   # Only the multiply-adds that are explicit in the source are fused, so results do not depend on what
   # the compiler chose to inline.
   target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:C>:-ffp-contract=off>)
+  # The kernels unroll and specialise themselves, so -O3 would only add a fifth to the code. This
+  # also serves a parent project that has set no build type.
+  target_compile_options(${target} PRIVATE
+    "$<$<AND:$<COMPILE_LANGUAGE:C>,$<NOT:$<CONFIG:Debug>>>:-O2;-ftree-vectorize>")
   # A switch over the types or the kinds must name them all.
   target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:C>:-Werror=switch>)
   # A row of a table leaves out the last fields where it takes their defaults.
