@@ -63,6 +63,9 @@ if(CONV_HAS_TESTS)
   conv_register_test(bench-survey unit conv-bench --survey=cpu
                      "--workloads=${CMAKE_CURRENT_SOURCE_DIR}/workloads/small.tsv")
   set(tests bench bench-survey)
+  if(TARGET conv_bench_opencv)
+    conv_register_test(bench-everyday unit conv-bench "--everyday=/c[13]/small$" --seed=1)
+  endif()
   if(CONV_HAS_ONNX)
     conv_register_test(bench-net unit conv-bench --benchmark_min_time=0.0001
                        "--benchmark_filter=^net_mobilenetv2/(conv_cpu|onnxruntime)/t1$")

@@ -71,9 +71,13 @@ TEST(values_of_a_blurred_photograph)
     desc.padding = CONV_PAD_SAME;
     desc.border = CONV_BORDER_REFLECT101;
 
-    /* The PNG is the reference, rounded; f32 may tip a value that is within 1e-3 of a tie. */
+    /* The PNG is the reference, rounded: by the documented bound, or from f32 sums within 1e-3. */
     const int64_t step = *EMULATOR ? 64 : 1;
     shell("conv filter '%s' out.png --kernel gauss:2 --backend %s", path, test_backend());
+    if (ended_with(0, NULL) && filter("out.png", "--kernel box:1"))
+        check_reference(&desc, &photo, 0.55, step);
+    shell("conv filter '%s' out.png --kernel gauss:2 --algorithm separable --backend %s", path,
+          test_backend());
     if (ended_with(0, NULL) && filter("out.png", "--kernel box:1"))
         check_reference(&desc, &photo, 0.501, step);
     if (filter(path, "--kernel gauss:2"))

@@ -43,7 +43,7 @@ check_names() {
     headers=$(code "$core"/include/conv/*.h)
     used=$(code ./*.c)
     inline=$(grep -oE 'inline \w+ \w+' <<<"$headers" | cut -d' ' -f3)
-    expect_covered functions "$(cat "$core"/{,onnx/}exports.txt - <<<"$inline")" \
+    expect_covered functions "$(cat "$core"/exports.txt ../../onnx/exports.txt - <<<"$inline")" \
         "$(grep -oE '\w+\(' <<<"$used" | tr -d '(')"
     expect_covered constants \
         "$(grep -oE '\bCONV_\w+' <<<"$headers" | grep -vE '_(H|API|LINKAGE|PRINTF_LIKE)$')" \

@@ -11,11 +11,14 @@ static void smoothing(const conv_tensor *in, const conv_tensor *out)
     CHECK_NEAR(taps[0], 0.00384);
     OK(conv_gaussian(0, 0.3, 0, 0, CONV_BORDER_REPLICATE, in, out));
     CHECK_FLOATS(result, 1.0307F, 8.9425F, 2.0345F, 3.9923F);
-    OK(conv_gaussian_3d((const double[]){0.3, 0, 0}, NULL, CONV_BORDER_CONSTANT, in, out));
+    const conv_tensor slice = conv_tensor_dense(samples, CONV_F32, 3, (const int64_t[]){1, 1, 4});
+    const conv_tensor filtered = conv_tensor_dense(result, CONV_F32, 3, slice.size);
+    OK(conv_gaussian_3d((const double[]){0.3, 0, 0}, NULL, CONV_BORDER_CONSTANT, &slice,
+                        &filtered));
     CHECK_FLOATS(result, 0.9923F, 8.9309F, 1.9847F, 3.9693F);
     OK(conv_box(1, 3, CONV_BORDER_CONSTANT, in, out));
     CHECK_FLOATS(result, 3.3333F, 4, 5, 2);
-    OK(conv_box_3d(2, 1, 1, CONV_BORDER_CONSTANT, in, out));
+    OK(conv_box_3d(2, 1, 1, CONV_BORDER_CONSTANT, &slice, &filtered));
     CHECK_FLOATS(result, 0.5F, 4.5F, 1, 2);
 }
 
@@ -29,6 +32,19 @@ static void ranks(const conv_tensor *in, const conv_tensor *out)
     desc.rank = CONV_RANK_TOPHAT;
     OK(conv_rank_filter(&desc, in, out));
     CHECK_FLOATS(result, 0, 7, 0, 2);
+
+    conv_job job = CONV_JOB_INIT;
+    conv_context *ctx;
+    conv_plan *plan;
+    desc.rank = CONV_RANK_MIN;
+    OK(conv_rank_desc_job(&desc, in, out, &job));
+    CHECK(job.bytes == 32);
+    OK(conv_context_create(NULL, &ctx));
+    OK(conv_plan_create_rank(ctx, &desc, in, out, NULL, &plan));
+    OK(conv_plan_run(plan, in, out, NULL));
+    CHECK_FLOATS(result, 1, 1, 2, 2);
+    conv_plan_destroy(plan);
+    conv_context_destroy(ctx);
 }
 
 static void resizing(const conv_tensor *in)

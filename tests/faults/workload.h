@@ -41,7 +41,7 @@ conv_buffer *workload_upload(conv_context *ctx, bool on_device, conv_tensor *vie
 
 /* The workloads. In an odd variant the tensors lie on the device. */
 
-enum { PLAN_PROBLEMS = 25, MATCH_VARIANTS = 16, NET_VARIANTS = 4 };
+enum { PLAN_PROBLEMS = 26, MATCH_VARIANTS = 16, NET_VARIANTS = 4 };
 
 /* Returns 0 if the algorithm declines the problem. An algorithm of -1 is the default. */
 workload plan_workload;

@@ -12,6 +12,7 @@ typedef enum plan_kind {
     PLANAR,
     TRANSPOSED,
     POOLING,
+    MAX_POOLING,
     HALVING,
     TALL,
     TALL_POOLING,
@@ -51,11 +52,13 @@ static const struct plan_problem {
                              {DISK_TOPHAT, CONV_F32, 1, 40, 3, 1, 1, CONV_MISSING_NONE},
                              {BOX, CONV_F32, 1, 64, 5, 1, 1, CONV_MISSING_NONE},
                              {BOX, CONV_U8, 3, 40, 3, 1, 1, CONV_MISSING_NONE},
+                             {MAX_POOLING, CONV_U8, 1, 70, 3, 1, 1, CONV_MISSING_NONE},
                              {RESIZE, CONV_U8, 3, 40, 3, 1, 1, CONV_MISSING_NONE}};
 
 static bool pools(const struct plan_problem *p)
 {
-    return p->kind == POOLING || p->kind == HALVING || p->kind == TALL_POOLING;
+    return p->kind == POOLING || p->kind == MAX_POOLING || p->kind == HALVING ||
+           p->kind == TALL_POOLING;
 }
 
 static bool ranks(const struct plan_problem *p)
@@ -139,6 +142,7 @@ uint64_t plan_workload(conv_context *ctx, int variant)
     conv_pool_desc pool = CONV_POOL_DESC_INIT;
     conv_plan_options options = CONV_PLAN_OPTIONS_INIT;
     pool.missing = p->missing;
+    pool.pooling = p->kind == MAX_POOLING ? CONV_POOL_MAX : CONV_POOL_AVERAGE;
     pool.height = pool.width = p->taps;
     pool.window.stride_y = pool.window.stride_x = p->kind == HALVING ? 2 : 1;
     options.algorithm = conv_context_algorithm(ctx, variant / 2 / PLAN_PROBLEMS - 1);

@@ -159,8 +159,9 @@ TEST(data_gives_the_stored_map)
     conv_context *ctx = test_context(2);
     scene s = scene_of(load("match", "text.png"));
     scene_add(&s, load("match", "text.template.png"));
-    guarded stored = load("match", "text.zncc.npy"),
-            map = guarded_create(stored.view, GUARD_AT_END);
+    guarded stored = load("match", "text.zncc.npy");
+    guarded map = guarded_create(
+        conv_tensor_dense(NULL, CONV_F32, (int)stored.view.rank, stored.view.size), GUARD_AT_END);
     conv_matcher *matcher;
     REQUIRE_OK(conv_matcher_create(ctx, s.parts, 1, NULL, &matcher));
     CHECK_OK(conv_matcher_maps(matcher, &s.frame.view, &map.view, NULL));

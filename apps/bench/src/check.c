@@ -14,10 +14,10 @@ enum { SAMPLES = 450 };
 static const double float_tolerance = 2e-5, peer_float_tolerance = 1e-4, tf32_tolerance = 2e-3;
 
 /*
- * Errors of integers from the unrounded value. Peers use fixed-point weights, and round between
- * passes.
+ * Errors of integers from the unrounded value: conv's documented bound, and more for peers, which
+ * use fixed-point weights, and round between passes.
  */
-static const double level_tolerance = 0.5, peer_level_tolerance = 2;
+static const double level_tolerance = 0.55, peer_level_tolerance = 2;
 
 /* Picks an index: the first for `where` 0, the last for 1, and a random one for 2. */
 static int64_t pick(int where, int64_t size, uint64_t *seed)

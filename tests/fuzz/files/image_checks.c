@@ -36,7 +36,7 @@ void check_image(const char *format_name, const uint8_t *data, size_t size, imag
         FUZZ_REQUIRE(img.view.rank == 4);
         FUZZ_REQUIRE(image_check_size(img.view.size, FUZZ_MAX_PIXELS));
         FUZZ_REQUIRE(img.view.size[AXIS_C] > img.has_alpha);
-        FUZZ_REQUIRE((img.maxval > 0) == (img.view.type != CONV_F32));
+        FUZZ_REQUIRE((img.maxval > 0) == !type_is_float(img.view.type));
         check_elements(&img.view, img.maxval);
     } else {
         FUZZ_REQUIRE(*failure_reason());

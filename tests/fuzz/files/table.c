@@ -9,7 +9,7 @@
 static void check_reprinted(const conv_tensor *view)
 {
     const int64_t width = view->size[1], count = view->size[0] * width;
-    const float *values = view->data;
+    const double *values = view->data;
     char *plain = NULL;
     size_t size;
     FILE *text = open_memstream(&plain, &size);
