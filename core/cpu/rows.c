@@ -71,6 +71,17 @@ static inline void pack_pixels(const char *from, ptrdiff_t stride_bytes, ptrdiff
 void convi_pack_pixels(const char *from, ptrdiff_t stride_bytes, ptrdiff_t count,
                        ptrdiff_t pixel_bytes, char *to)
 {
+    /* A move may read past a pixel only if another lies above it. The others go exactly. */
+    char repeated[MAX_MOVE_BYTES] = {0};
+    const bool has_excess = pixel_bytes < MAX_MOVE_BYTES && (pixel_bytes & (pixel_bytes - 1)) != 0;
+    if (has_excess && stride_bytes == 0) {
+        from = memcpy(repeated, from, pixel_bytes);
+    } else if (has_excess && stride_bytes < pixel_bytes) {
+        /* Those are the first of reversed pixels, and all of overlapping ones. */
+        const ptrdiff_t rest = stride_bytes <= -pixel_bytes ? convi_max(count - 1, 1) : 1;
+        for (; count > rest; count--, from += stride_bytes, to += pixel_bytes)
+            memcpy(to, from, pixel_bytes);
+    }
     if (pixel_bytes == 1)
         pack_pixels(from, stride_bytes, count, to, 1, 1);
     else if (pixel_bytes == 2)

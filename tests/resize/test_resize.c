@@ -219,6 +219,22 @@ TEST(resize_by_exact_halving)
     conv_context_destroy(ctx);
 }
 
+/* The input ends at a guard page, and with a stride below 1 its first pixel is there. */
+TEST(resize_reads_nothing_past_reversed_pixels)
+{
+    conv_context *ctx = test_context(0);
+    rng random = {test_seed()};
+    for (int i = 0; i < 60 && !test_failed(); i++) {
+        const unsigned layout = LAYOUT_INTERLEAVED | (i % 2 ? LAYOUT_REVERSED : LAYOUT_BROADCAST);
+        const conv_type type = i % 3 ? CONV_U8 : CONV_F32;
+        problem p =
+            resize_create(&random, (const int64_t[]){1, 3, 1, 27, 3, 11}, type, layout, type, 0);
+        check_all_configs(ctx, &p);
+        problem_destroy(&p);
+    }
+    conv_context_destroy(ctx);
+}
+
 /* On a flat image the rounding errors of a long sum can all have one sign. */
 TEST(resize_by_huge_factors)
 {
