@@ -214,9 +214,13 @@ static void check_two_passes(void)
 
 static void check_halve(void)
 {
-    const conv_type type = any_type_of(chance(50));
-    const int channels = draw(1, 4), rows = draw(1, 3), count = channels * sweep(1, 150);
-    const convi_halving h = convi_halving_of(type, channels);
+    const conv_type type = chance(20) ? CONV_F64 : any_sample_type();
+    const int channels = draw(1, convi_min(4, 4 * trial.lanes / (int)conv_type_size(type)));
+    const int pixel_bytes = channels * (int)conv_type_size(type);
+    const int min_width = convi_is_integer(type) ? 1 : (4 * trial.lanes - 1) / pixel_bytes + 1;
+    const int rows = draw(1, 3), count = channels * (min_width + sweep(0, 149));
+    convi_halving h = convi_halving_of(type, channels);
+    h.scale = chance(50) ? 1 : 0.25f;
     const convi_integer_tile t = draw_tile(type, type, rows, count, 2 * rows, 2 * count);
     if (!trial.is_reference)
         USE(trial.tested->integer->halve)(&h, &t);

@@ -198,6 +198,12 @@ float *any_floats(ptrdiff_t count)
 
 void *samples(conv_type type, ptrdiff_t count)
 {
+    if (type == CONV_F64) {
+        double *values = output(type, count);
+        for (ptrdiff_t i = 0; i < count; i++)
+            values[i] = fraction();
+        return values;
+    }
     if (!convi_is_integer(type))
         return hard_fractions(count);
     unsigned char *bytes = output(type, count);

@@ -73,7 +73,7 @@ void *scratch(conv_type type, ptrdiff_t count); /* Only its canaries are checked
 float *fractions(ptrdiff_t count);
 float *hard_fractions(ptrdiff_t count); /* Some trials add NaN, infinities and zeros. */
 float *any_floats(ptrdiff_t count); /* Those too, with all 24 bits, a wide range and extremes. */
-void *samples(conv_type type, ptrdiff_t count); /* Any integers, or hard fractions. */
+void *samples(conv_type type, ptrdiff_t count); /* Any integers, or fractions. */
 
 double get(conv_type type, const void *array, ptrdiff_t index);
 void put(conv_type type, void *array, ptrdiff_t index, double value); /* Rounds and saturates. */

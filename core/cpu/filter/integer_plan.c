@@ -122,13 +122,18 @@ static ptrdiff_t lay_out_memory(convi_integer_op *op, const convi_problem *p)
     return size;
 }
 
+static const char *why_not_layout(const conv_context *ctx, const convi_problem *p)
+{
+    if (!convi_channels_alike(p) || p->epilogue.has_residual || !convi_has_packed_rows(p))
+        return "it needs packed rows, channels that are filtered alike, and no residual";
+    return ctx->kernels->integer->stage ? NULL : "it needs vector instructions";
+}
+
 static const char *why_not_rows(const conv_context *ctx, const convi_problem *p)
 {
     if (!convi_is_integer(p->in.type) || (p->in.type != CONV_U8 && p->out.type == CONV_U8))
         return "it needs an input of integers, and an output of at least their size";
-    if (!convi_channels_alike(p) || p->epilogue.has_residual || !convi_has_packed_rows(p))
-        return "it needs packed rows, channels that are filtered alike, and no residual";
-    return ctx->kernels->integer->stage ? NULL : "it needs vector instructions";
+    return why_not_layout(ctx, p);
 }
 
 static const char *why_not_window(const convi_problem *p)
@@ -223,10 +228,12 @@ static bool has_whole_windows(const convi_pool_axis *a, ptrdiff_t outputs)
 static convi_estimate configure_average(const conv_context *ctx, const convi_problem *p,
                                         void *config)
 {
+    if (p->pooling.reducer == CONVI_REDUCE_MEAN && convi_is_halving(p) && !why_not_layout(ctx, p))
+        return convi_configure_halving(ctx, p, config);
     const convi_pool_axis y = convi_pool_y(p), x = convi_pool_x(p);
     if (p->pooling.reducer != CONVI_REDUCE_MEAN || !convi_is_integer(p->out.type) ||
         !has_whole_windows(&y, p->out.h) || !has_whole_windows(&x, p->out.w))
-        return convi_decline("it needs an average of integers, whose divisor counts every tap");
+        return convi_decline("it needs a halving, or an average of integers that counts every tap");
     convi_problem box = *p;
     box.border = CONV_BORDER_CONSTANT;
     box.border_value = 0;
@@ -237,5 +244,5 @@ const convi_algorithm convi_cpu_integer = {"integer", CONVI_TYPES_WITHIN_F32, co
                                            convi_cpu_prepare};
 const convi_algorithm convi_cpu_fixed_point = {"fixed_point", CONVI_TYPES_WITHIN_F32,
                                                configure_fixed_point, convi_cpu_prepare};
-const convi_algorithm convi_cpu_pool_integer = {"pool-integer", CONVI_TYPES_WITHIN_F32,
+const convi_algorithm convi_cpu_pool_integer = {"pool-integer", CONVI_SAMPLE_TYPES,
                                                 configure_average, convi_cpu_prepare};

@@ -1,4 +1,4 @@
-/* Halves an integer image by a 2x2 mean, which is given as an average or as a strided filter. */
+/* Halves an image by a 2x2 mean, which is given as an average or as a strided filter. */
 #include "cpu/filter/integer.h"
 #include "cpu/pool/pool.h"
 
@@ -46,20 +46,28 @@ static void compute(const void *self, convi_cpu_task task)
                                      op->out.w * op->halving.channels,
                                      2 * op->rows_ahead * in_stride,
                                      op->rows_ahead * out_stride};
-    op->base.kernels->integer->halve(&op->halving, &tile);
+    convi_halving halving = op->halving;
+    halving.scale = task.scale;
+    op->base.kernels->integer->halve(&halving, &tile);
 }
 
 convi_estimate convi_configure_halving(const conv_context *ctx, const convi_problem *p,
                                        void *config)
 {
     const int channels = (int)convi_pixel_samples(p), bytes = (int)convi_element_bytes(&p->in);
+    const int vector_bytes = convi_vector_bytes(ctx->kernels->lanes);
+    if (!convi_is_integer(p->in.type) &&
+        (channels * bytes > vector_bytes || p->out.w * channels * bytes < vector_bytes))
+        return convi_decline("a pixel of reals must fit in a vector, and a row must fill one");
     halving_op *op = config;
     *op = (halving_op){convi_cpu_op_of(ctx, sizeof *op, compute, NULL), p->in, p->out,
                        convi_halving_of(p->in.type, channels)};
-    op->rows_ahead = convi_problem_bytes(p) > (double)convi_cpu_tuning()->l2_bytes;
+    op->base.overflow_scale = convi_is_integer(p->in.type) ? 1 : 0.25f;
+    /* On Zen 5, prefetching f32 loses a tenth, both from L3 and from DRAM. */
+    op->rows_ahead = convi_is_integer(p->in.type) &&
+                     convi_problem_bytes(p) > (double)convi_cpu_tuning()->l2_bytes;
     const ptrdiff_t planes = p->in.n * p->in.c / channels;
-    const ptrdiff_t vectors =
-        p->out.w * channels * bytes / convi_vector_bytes(ctx->kernels->lanes) + 2;
+    const ptrdiff_t vectors = p->out.w * channels * bytes / vector_bytes + 2;
     const double operations = (double)(planes * p->out.h) * (double)vectors * VECTOR_OPERATIONS;
     return convi_cpu_schedule(&op->base, p,
                               (convi_work){convi_integer_seconds(operations), planes, p->out.h});

@@ -108,16 +108,27 @@ typedef struct convi_staging {
 
 /* Halving by a 2x2 mean. A tile's `rows` and `count` are those of the output. */
 typedef struct convi_halving {
-    bool is_words, is_signed;
-    int channels; /* From 1 to 4. */
-    /* A shuffle of 16 bytes that brings each sample beside the one a pixel to its right. */
+    conv_type type;
+    int channels; /* From 1 to 4. A pixel of reals must fit in a vector, and a row fill one. */
+    float scale;  /* For f32 and f64: 1, or 0.25 so that no sum can overflow. */
+    /*
+     * For integers, a shuffle of 16 bytes that brings each sample beside the one a pixel to its
+     * right. Otherwise, for each 32-bit lane of the output, that of the left one of its two pixels.
+     */
     uint8_t pairing[16];
 } convi_halving;
 
 static inline convi_halving convi_halving_of(conv_type type, int channels)
 {
     const int bytes = (int)conv_type_size(type);
-    convi_halving h = {bytes == 2, type == CONV_I16, channels, {0}};
+    convi_halving h = {type, channels, 1, {0}};
+    if (bytes >= 4) {
+        const int pixel_lanes = channels * bytes / 4;
+        for (int i = 0; i < 16; i++)
+            h.pairing[i] =
+                (uint8_t)(i < pixel_lanes ? i : h.pairing[i - pixel_lanes] + 2 * pixel_lanes);
+        return h;
+    }
     for (int i = 0; i < (channels == 3 ? 12 : 16); i++) {
         const int sample = i / bytes, output = sample / 2;
         const int pixel = output / channels * 2 + sample % 2;
