@@ -115,6 +115,16 @@ INLINE i32vec i16vec_add_adjacent(i16vec a)
     return (i32vec)MM(madd_epi16)((ivec)a, MM(set1_epi16)(1));
 }
 
+INLINE i32vec i16vec_add_adjacent_products(i16vec a, i16vec b)
+{
+    return (i32vec)MM(madd_epi16)((ivec)a, (ivec)b);
+}
+
+INLINE u8vec u8vec_shuffle_each_block(u8vec a, u8vec indices)
+{
+    return (u8vec)MM(shuffle_epi8)((ivec)a, (ivec)indices);
+}
+
 INLINE void u8vec_add_widening(i16vec sums[2], u8vec a, u8vec b)
 {
     sums[0] = u8vec_add_adjacent((u8vec)MM(unpacklo_epi8)((ivec)a, (ivec)b));
@@ -199,6 +209,12 @@ INLINE u32vec u32vec_decrement_if_set(u32vec a, u32vec bit)
 INLINE u8vec u8vec_shuffle_blocks(u8vec a, u8block indices)
 {
     return (u8vec)_mm256_shuffle_epi8((ivec)a, _mm256_broadcastsi128_si256((__m128i)indices));
+}
+
+INLINE u8vec bytes_load_blocks(const char *from, const int32_t *offsets)
+{
+    return (u8vec)_mm256_set_m128i(_mm_loadu_si128((const __m128i_u *)(from + offsets[1])),
+                                   _mm_loadu_si128((const __m128i_u *)(from + offsets[0])));
 }
 
 INLINE u8vec bytes_load_twelves(const void *from)

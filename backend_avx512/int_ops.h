@@ -95,6 +95,15 @@ INLINE u8vec u8vec_shuffle_blocks(u8vec a, u8block indices)
     return (u8vec)_mm512_shuffle_epi8((ivec)a, _mm512_broadcast_i32x4((__m128i)indices));
 }
 
+INLINE u8vec bytes_load_blocks(const char *from, const int32_t *offsets)
+{
+    vec a = _mm512_castps128_ps512((__m128)_mm_loadu_si128((const __m128i_u *)(from + offsets[0])));
+    a = _mm512_insertf32x4(a, (__m128)_mm_loadu_si128((const __m128i_u *)(from + offsets[1])), 1);
+    a = _mm512_insertf32x4(a, (__m128)_mm_loadu_si128((const __m128i_u *)(from + offsets[2])), 2);
+    a = _mm512_insertf32x4(a, (__m128)_mm_loadu_si128((const __m128i_u *)(from + offsets[3])), 3);
+    return (u8vec)a;
+}
+
 INLINE u8vec bytes_load_twelves(const void *from)
 {
     const ivec order = _mm512_setr_epi32(0, 1, 2, 2, 3, 4, 5, 5, 6, 7, 8, 8, 9, 10, 11, 11);

@@ -194,6 +194,14 @@ INLINE i32vec i16vec_add_adjacent(i16vec a)
     return (i32vec)vpaddlq_s16((int16x8_t)a);
 }
 
+INLINE i32vec i16vec_add_adjacent_products(i16vec a, i16vec b)
+{
+    const int16x8_t x = (int16x8_t)a, y = (int16x8_t)b;
+    const int32x4x2_t products = vuzpq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)),
+                                           vmull_s16(vget_high_s16(x), vget_high_s16(y)));
+    return (i32vec)vaddq_s32(products.val[0], products.val[1]);
+}
+
 INLINE u8block u8block_shuffle(u8block block, u8block indices)
 {
 #ifdef __aarch64__
@@ -208,6 +216,16 @@ INLINE u8block u8block_shuffle(u8block block, u8block indices)
 INLINE u8vec u8vec_shuffle_blocks(u8vec a, u8block indices)
 {
     return u8block_shuffle(a, indices);
+}
+
+INLINE u8vec u8vec_shuffle_each_block(u8vec a, u8vec indices)
+{
+    return u8block_shuffle(a, indices);
+}
+
+INLINE u8vec bytes_load_blocks(const char *from, const int32_t *offsets)
+{
+    return bytes_load(from + offsets[0]);
 }
 
 INLINE u8vec bytes_load_twelves(const void *from)

@@ -237,12 +237,21 @@ INLINE i32vec i16vec_add_adjacent(i16vec a)
     return ((i32vec)((u32vec)a << 16) >> 16) + ((i32vec)a >> 16);
 }
 
-/* block[indices[i]]. Each index must be below 16. */
+/* The same for the products of a and b, whose sums must fit. */
+INLINE i32vec i16vec_add_adjacent_products(i16vec a, i16vec b)
+{
+    i32vec sums = {0};
+    for (int i = 0; i < VEC_BYTES / 2; i++)
+        sums[i / 2] += a[i] * b[i];
+    return sums;
+}
+
+/* block[indices[i]]. Each index must be below 16, or be 128, which gives 0. */
 INLINE u8block u8block_shuffle(u8block block, u8block indices)
 {
     u8block shuffled;
     for (int i = 0; i < BLOCK_BYTES; i++)
-        shuffled[i] = block[indices[i]];
+        shuffled[i] = indices[i] < BLOCK_BYTES ? block[indices[i]] : 0;
     return shuffled;
 }
 
@@ -250,6 +259,18 @@ INLINE u8block u8block_shuffle(u8block block, u8block indices)
 INLINE u8vec u8vec_shuffle_blocks(u8vec a, u8block indices)
 {
     return u8block_shuffle(a, indices);
+}
+
+/* The same, where each block has its own indices. */
+INLINE u8vec u8vec_shuffle_each_block(u8vec a, u8vec indices)
+{
+    return u8block_shuffle(a, indices);
+}
+
+/* Loads block i from from[offsets[i]] on. */
+INLINE u8vec bytes_load_blocks(const char *from, const int32_t *offsets)
+{
+    return bytes_load(from + offsets[0]);
 }
 
 /* These move VEC_BYTES * 3 / 4 contiguous bytes to and from the first 12 bytes of each block. */
