@@ -17,7 +17,7 @@ conv_library_part(conv_cpu
   rank/median_histogram.c rank/median_network.c rank/median_ordinal.c rank/median_square.c
   rank/median_tiles.c rank/network_builder.c rank/radix_sort.c
   rank/extremum_pass.c rank/extremum_plan.c rank/extremum_steps.c rank/general.c
-  resize/general.c resize/separable_plan.c resize/separable_run.c)
+  resize/fused.c resize/general.c resize/separable_plan.c resize/separable_run.c)
 conv_f64_sources(conv_cpu
   rows.c fft/bands.c fft/convolve_plan.c fft/convolve_run.c fft/spectra.c fft/window_max.c
   filter/general.c filter/line_buffer_plan.c filter/line_buffer_run.c filter/missing.c

@@ -2,7 +2,8 @@
  * The algorithm "resize": a vertical and a horizontal pass in f32, on strips of columns.
  *
  * The horizontal pass is the slower, so it runs on whichever side has fewer rows. It comes second
- * if the image gets lower. Otherwise it comes first, and fills a circular line buffer.
+ * if the image gets lower. Otherwise it comes first, and fills a circular line buffer. With 2x2
+ * taps on floats, one microkernel does both.
  */
 #ifndef CONVI_CPU_RESIZE_SEPARABLE_H
 #define CONVI_CPU_RESIZE_SEPARABLE_H
@@ -18,6 +19,8 @@ typedef struct convi_separable_resize {
     bool is_sparse;
     bool packs; /* The rows are copied, if sparse or for their strides, and then read. */
     bool prefetches;
+    /* The window of a horizontal pass that also does the vertical one, or else 0. */
+    ptrdiff_t blended_floats;
     ptrdiff_t channels; /* Those that a task takes: all of them if interleaved, or else 1. */
     ptrdiff_t strips, strip_width; /* In outputs. All but the last strip hold whole groups. */
 

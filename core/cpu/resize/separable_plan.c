@@ -6,25 +6,20 @@ CONVI_ASSERT_CONFIG_FITS(convi_separable_resize);
 
 enum {
     STRIP_FLOATS = 2048, /* Twice that without a line buffer. Shorter rows stream less well. */
-    MIN_PREFETCHED_BYTES = 2 << 20,
+    MIN_PREFETCHED_BYTES = 6 << 20, /* On Zen 5, prefetching 5 MB from L3 loses a fifth. */
+    MAX_EXCESS_BYTES = 16,          /* What a gather may write past a packed row. */
     MAX_PERMUTED_TAPS = 2 * CONVI_RESIZE_BLOCK, /* Those microkernels do not sum in blocks. */
     MAX_PERMUTED_WIDTH = 1 << 16 /* Their tables take a vector for each tap of each group. */
 };
 
-/* The columns in a line from the first tap of an output to that of the `n`th after it, at most. */
+/* The same as convi_resize_reach(), in a line. */
 static ptrdiff_t reach(const convi_separable_resize *op, const convi_problem *p, ptrdiff_t n)
 {
-    if (op->is_sparse)
-        return n * p->x.taps;
-    /* The margin is for the rounding of positions that are not whole multiples. */
-    const convi_resize_axis *x = &p->resize.x;
-    const double columns = (double)n * x->stride / x->unit + (convi_resize_is_exact(x) ? 0 : 1e-3);
-    const ptrdiff_t whole = (ptrdiff_t)columns;
-    return n == 0 ? 0 : whole + ((double)whole < columns);
+    return op->is_sparse ? n * p->x.taps : convi_resize_reach(&p->resize.x, n);
 }
 
 /* Chooses the horizontal microkernel, and returns its cycles for each output pixel of a row. */
-static double choose_horizontal(convi_separable_resize *op, const convi_problem *p)
+static double choose_horizontal(convi_separable_resize *op, const convi_problem *p, bool may_blend)
 {
     /* Cycles on Zen 5. Most loads cross a cache line, as do the stores of a partial vector. */
     const double per_load = 1, per_operation = 0.35, per_store = 1, per_partial_store = 1.7;
@@ -47,11 +42,38 @@ static double choose_horizontal(convi_separable_resize *op, const convi_problem 
         if (pixels < 2 || cycles >= best * (double)pixels)
             continue;
         best = cycles / (double)pixels;
-        op->run_horizontal = k->run;
+        op->blended_floats = may_blend && k->run_blending ? k->vectors * lanes : 0;
+        op->run_horizontal = op->blended_floats > 0 ? k->run_blending : k->run;
         op->horizontal.taps = windows * k->taps;
         op->horizontal.pixels = pixels;
     }
     return best;
+}
+
+/* Chooses how rows are read, and the order of the passes. Returns as choose_horizontal() does. */
+static double choose_passes(convi_separable_resize *op, const convi_problem *p)
+{
+    const ptrdiff_t lanes = op->resize.base.kernels->lanes;
+    const double step = convi_resize_step(&p->resize.x), y_step = convi_resize_step(&p->resize.y);
+    op->channels = p->in.c_stride == 1 ? p->in.c : 1;
+    const bool is_dense = p->in.w_stride == op->channels;
+    const double gap = step - (double)p->x.taps, half_vector = (double)lanes / 2;
+    /* On Zen 5, a line buffer wins from an enlargement of 2 with AVX-512, and of 1 with AVX2. */
+    const bool may_blend = p->in.type == CONV_F32 && p->out.type == CONV_F32 && is_dense &&
+                           convi_max(p->y.taps, p->x.taps) <= 2 && y_step * (double)lanes >= 8 &&
+                           gap < half_vector && p->in.w * op->channels >= 2 * lanes;
+    op->is_sparse = false;
+    op->blended_floats = 0;
+    double cycles = choose_horizontal(op, p, may_blend);
+    if (op->blended_floats == 0 && is_dense && gap * (double)op->channels >= half_vector) {
+        op->is_sparse = true;
+        cycles = choose_horizontal(op, p, false);
+    }
+    op->packs = op->is_sparse || !is_dense;
+    op->prefetches = !op->packs && convi_packed_bytes(&p->in) >= MIN_PREFETCHED_BYTES;
+    op->is_horizontal_first = op->blended_floats == 0 && y_step < 1 &&
+                              p->y.taps + CONVI_RESIZE_ROWS - 1 <= CONVI_RESIZE_RING;
+    return cycles;
 }
 
 /* Writes the weights of one group: for each lane if it has several pixels. */
@@ -91,6 +113,11 @@ static conv_status pack_tables(void *self, const convi_problem *p)
         left = x - left == op->strip_width ? x : left;
         offsets[g] = (int32_t)(convi_resize_column(op, left, x) * h->channels);
         pack_group(op, x, orders + g * lanes, weights + g * h->taps * lanes);
+        /* A window that is read in place must end within the row. */
+        const ptrdiff_t excess = op->blended_floats - (p->in.w - r->x.first[x]) * h->channels;
+        offsets[g] -= (int32_t)convi_max(excess, 0);
+        for (ptrdiff_t lane = 0; excess > 0 && lane < lanes; lane++)
+            orders[g * lanes + lane] += (int32_t)excess;
     }
     h->offsets = offsets;
     h->orders = orders;
@@ -120,8 +147,8 @@ static ptrdiff_t reserve_lines(convi_separable_resize *op, const convi_problem *
     convi_resize_horizontal *h = &op->horizontal;
     h->from_stride = convi_padded_stride(columns * op->channels + 2 * lanes, sizeof(float));
     op->output_stride = convi_padded_stride(op->strip_width * op->channels + lanes, sizeof(float));
-    op->packed_stride_bytes =
-        convi_padded_stride((columns * op->channels + lanes) * convi_element_bytes(&p->in), 1);
+    op->packed_stride_bytes = convi_padded_stride(
+        (columns * op->channels + lanes) * convi_element_bytes(&p->in) + MAX_EXCESS_BYTES, 1);
     ptrdiff_t bytes = 0;
     op->inputs_at = convi_reserve(&bytes, CONVI_RESIZE_ROWS, h->from_stride, sizeof(float));
     op->outputs_at =
@@ -159,7 +186,8 @@ static double estimate_seconds(const convi_separable_resize *op, const convi_pro
     return CONVI_CYCLES(cycles) * (double)planes;
 }
 
-static convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *config)
+static convi_estimate configure_two_passes(const conv_context *ctx, const convi_problem *p,
+                                           void *config)
 {
     convi_separable_resize *op = config;
     convi_resize_op *r = &op->resize;
@@ -172,17 +200,8 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
     else
         r->base.saturates = !convi_is_integer(p->in.type);
 
-    const ptrdiff_t lanes = ctx->kernels->lanes;
-    const double step = convi_resize_step(&p->resize.x);
-    op->channels = p->in.c_stride == 1 ? p->in.c : 1;
-    const bool is_dense = p->in.w_stride == op->channels;
-    op->is_sparse = is_dense && (step - (double)p->x.taps) * (double)op->channels >= (double)lanes;
-    op->packs = op->is_sparse || !is_dense;
-    op->prefetches = !op->packs && convi_packed_bytes(&p->in) >= MIN_PREFETCHED_BYTES;
     r->base.streams = convi_should_stream(&p->out);
-    op->is_horizontal_first = convi_resize_step(&p->resize.y) < 1 &&
-                              p->y.taps + CONVI_RESIZE_ROWS - 1 <= CONVI_RESIZE_RING;
-    const double horizontal_cycles = choose_horizontal(op, p);
+    const double horizontal_cycles = choose_passes(op, p);
     const ptrdiff_t row_terms = op->horizontal.pixels > 1 ? p->x.taps : blocked_terms(p->x.taps);
     if (!convi_resize_sums_suffice(p, blocked_terms(p->y.taps) + row_terms))
         return convi_decline("its sums are too long for f32");
@@ -199,6 +218,12 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
                              .adjacent_strips = op->strips};
     return work.worker_bytes > CONVI_WORKER_BUDGET ? convi_decline("its lines would be too long")
                                                    : convi_cpu_schedule(&r->base, p, work);
+}
+
+static convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *config)
+{
+    const convi_estimate estimate = configure_two_passes(ctx, p, config);
+    return convi_configure_fused_resize(ctx, p, estimate, config);
 }
 
 const convi_algorithm convi_cpu_resize = {"resize", CONVI_TYPES_WITHIN_F32, configure,

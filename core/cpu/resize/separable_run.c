@@ -19,61 +19,72 @@ typedef struct strip {
     const char **ahead_rows;
 } strip;
 
-/* Copies the taps of each output by two overlapping moves of a constant size, or else by one. */
-static inline __attribute__((always_inline)) void
-gather_by(const strip *s, const char *row, ptrdiff_t run_bytes, size_t move_bytes, char *to)
-{
-    const int32_t *first = s->op->resize.x.first + s->left;
-    const ptrdiff_t pixel_bytes = convi_byte_offset(&s->op->resize.in, 0, 0, 0, 1);
-    const ptrdiff_t width = s->width, origin = *first, rest = run_bytes - (ptrdiff_t)move_bytes;
-    if (rest == 0) {
-#pragma GCC unroll 4
-        for (ptrdiff_t x = 0; x < width; x++)
-            memcpy(to + x * move_bytes, row + (first[x] - origin) * pixel_bytes, move_bytes);
-        return;
-    }
-    for (ptrdiff_t x = 0; x < width; x++, to += run_bytes) {
-        const char *from = row + (first[x] - origin) * pixel_bytes;
-        memcpy(to, from, move_bytes);
-        memcpy(to + rest, from + rest, move_bytes);
-    }
-}
-
-static void gather(const strip *s, const char *row, char *to)
+/* Copies the taps of outputs [begin, end) from two rows. The next output overwrites any excess. */
+static inline __attribute__((always_inline)) void gather_by(const strip *s,
+                                                            const char *const rows[2],
+                                                            char *const to[2], ptrdiff_t begin,
+                                                            ptrdiff_t end, size_t move_bytes)
 {
     const convi_resize_op *r = &s->op->resize;
-    const ptrdiff_t bytes = r->x.taps * convi_byte_offset(&r->in, 0, 0, 0, 1);
-    if (bytes < 2)
-        gather_by(s, row, 1, 1, to);
-    else if (bytes < 4)
-        gather_by(s, row, bytes, 2, to);
-    else if (bytes < 8)
-        gather_by(s, row, bytes, 4, to);
-    else if (bytes < 16)
-        gather_by(s, row, bytes, 8, to);
-    else if (bytes < 32)
-        gather_by(s, row, bytes, 16, to);
-    else if (bytes <= 64)
-        gather_by(s, row, bytes, 32, to);
-    else
-        gather_by(s, row, bytes, (size_t)bytes, to);
+    const int32_t *first = r->x.first + s->left;
+    const ptrdiff_t pixel_bytes = convi_byte_offset(&r->in, 0, 0, 0, 1);
+    const ptrdiff_t run_bytes = r->x.taps * pixel_bytes;
+    const char *a = rows[0] - *first * pixel_bytes, *b = rows[1] - *first * pixel_bytes;
+    char *to_a = to[0], *to_b = to[1];
+    for (ptrdiff_t x = begin; x < end; x++) {
+        const ptrdiff_t from = first[x] * pixel_bytes;
+        memcpy(to_a + x * run_bytes, a + from, move_bytes);
+        memcpy(to_b + x * run_bytes, b + from, move_bytes);
+    }
 }
 
-/* Returns the strip's part of input row `y`, contiguous: in place, or in packed row `slot`. */
-static const char *input_row(const strip *s, ptrdiff_t y, ptrdiff_t slot)
+/* Each output is one move of a constant size, unless that would read past the row. */
+static void gather(const strip *s, const char *const rows[2], char *const to[2])
+{
+    const convi_resize_op *r = &s->op->resize;
+    const ptrdiff_t pixel_bytes = convi_byte_offset(&r->in, 0, 0, 0, 1);
+    const ptrdiff_t bytes = r->x.taps * pixel_bytes;
+    const ptrdiff_t move = bytes <= 8 ? 8 : convi_round_up(bytes, 16);
+    ptrdiff_t end = move <= 64 ? s->width : 0;
+    while (end > 0 && (r->in.w - r->x.first[s->left + end - 1]) * pixel_bytes < move)
+        end--;
+    if (move == 8)
+        gather_by(s, rows, to, 0, end, 8);
+    else if (move == 16)
+        gather_by(s, rows, to, 0, end, 16);
+    else if (move == 32)
+        gather_by(s, rows, to, 0, end, 32);
+    else if (move == 48)
+        gather_by(s, rows, to, 0, end, 48);
+    else
+        gather_by(s, rows, to, 0, end, 64);
+    gather_by(s, rows, to, end, s->width, (size_t)bytes);
+}
+
+/* Replaces each of some input rows by its contiguous copy. */
+static void pack_rows(const strip *s, const char **rows, ptrdiff_t count)
 {
     const convi_separable_resize *op = s->op;
     const convi_layout *in = &op->resize.in;
-    const char *row = s->in + convi_byte_offset(in, 0, 0, y, 0);
-    if (!op->packs)
-        return row;
-    char *packed = s->memory + op->packed_at + slot * op->packed_stride_bytes;
-    if (op->is_sparse)
-        gather(s, row, packed);
-    else
-        convi_pack_pixels(row, convi_byte_offset(in, 0, 0, 0, 1), s->in_count / op->channels,
-                          op->channels * convi_element_bytes(in), packed);
-    return packed;
+    for (ptrdiff_t i = 0, last; i < count; i = last + 1) {
+        last = op->is_sparse ? convi_min(i + 1, count - 1) : i;
+        char *const packed[2] = {s->memory + op->packed_at + i * op->packed_stride_bytes,
+                                 s->memory + op->packed_at + last * op->packed_stride_bytes};
+        if (op->is_sparse)
+            gather(s, (const char *[]){rows[i], rows[last]}, packed);
+        else
+            convi_pack_pixels(rows[i], convi_byte_offset(in, 0, 0, 0, 1),
+                              s->in_count / op->channels, op->channels * convi_element_bytes(in),
+                              packed[0]);
+        rows[i] = packed[0];
+        rows[last] = packed[1];
+    }
+}
+
+/* The strip's first tap in input row `y`. */
+static const char *input_row(const strip *s, ptrdiff_t y)
+{
+    return s->in + convi_byte_offset(&s->op->resize.in, 0, 0, y, 0);
 }
 
 static float *line_at(const strip *s, ptrdiff_t at, ptrdiff_t stride, ptrdiff_t index)
@@ -105,8 +116,10 @@ static inline convi_resize_vertical list_rows(const strip *s, ptrdiff_t y, ptrdi
         if (weights[taps] != 0)
             rows[taps++] = op->is_horizontal_first
                                ? (const char *)output_line(s, (size_t)row % RING)
-                               : input_row(s, row, t);
+                               : input_row(s, row);
     }
+    if (op->packs && !op->is_horizontal_first)
+        pack_rows(s, rows, taps);
     return (convi_resize_vertical){rows, weights, taps, count};
 }
 
@@ -155,6 +168,19 @@ static void sum_input_rows(const strip *s, ptrdiff_t y, float *line)
     }
 }
 
+/* Leaves the vertical pass of `count` output rows to the horizontal one. Idle lines repeat the
+ * last. */
+static void list_blended_rows(strip *s, ptrdiff_t top, ptrdiff_t count)
+{
+    for (ptrdiff_t i = 0; i < ROWS; i++) {
+        const convi_resize_vertical pass = list_rows(s, top + convi_min(i, count - 1), 0);
+        for (ptrdiff_t t = 0; t < 2; t++) {
+            s->horizontal.rows[i][t] = (const float *)pass.rows[t < pass.taps ? t : 0];
+            s->horizontal.row_weights[i][t] = t < pass.taps ? pass.weights[t] : 0;
+        }
+    }
+}
+
 /* Runs the horizontal pass into the lines from `index` on. */
 static void resize_lines(strip *s, ptrdiff_t index)
 {
@@ -173,7 +199,7 @@ static void plan_prefetch(strip *s, ptrdiff_t next, ptrdiff_t top, ptrdiff_t bot
         for (next = convi_max(next, table->first[y]);
              next < table->first[y] + table->taps && s->ahead.count < MAX_PREFETCHED_ROWS; next++)
             if (table->weights[y * table->taps + next - table->first[y]] != 0)
-                s->ahead_rows[s->ahead.count++] = input_row(s, next, 0);
+                s->ahead_rows[s->ahead.count++] = input_row(s, next);
 }
 
 static void run_vertical_first(strip *s, ptrdiff_t top, ptrdiff_t bottom)
@@ -181,8 +207,11 @@ static void run_vertical_first(strip *s, ptrdiff_t top, ptrdiff_t bottom)
     const convi_resize_op *r = &s->op->resize;
     for (ptrdiff_t y = top; y < bottom; y += ROWS) {
         const ptrdiff_t rows = convi_min(ROWS, bottom - y);
-        for (ptrdiff_t i = 0; i < rows; i++)
-            sum_input_rows(s, y + i, input_line(s, i));
+        if (s->op->blended_floats > 0)
+            list_blended_rows(s, y, rows);
+        else
+            for (ptrdiff_t i = 0; i < rows; i++)
+                sum_input_rows(s, y + i, input_line(s, i));
         if (s->op->prefetches)
             plan_prefetch(s, r->y.first[y + rows - 1] + r->y.taps, y + ROWS,
                           convi_min(y + 2 * ROWS, bottom));
@@ -225,12 +254,15 @@ static void run_horizontal_first(strip *s, ptrdiff_t top, ptrdiff_t bottom)
         memset(output_line(s, 0), 0, RING * s->op->output_stride * sizeof(float));
     for (ptrdiff_t y = top; y < bottom; y++) {
         for (; next < r->y.first[y] + r->y.taps; next += ROWS) {
-            for (ptrdiff_t i = convi_max(next, begin); i < convi_min(next + ROWS, end); i++)
-                s->kernels->line->load(r->in.type, input_row(s, i, 0), 1, s->in_count,
-                                       input_line(s, i - next));
+            for (ptrdiff_t i = convi_max(next, begin); i < convi_min(next + ROWS, end); i++) {
+                const char *row = input_row(s, i);
+                if (s->op->packs)
+                    pack_rows(s, &row, 1);
+                s->kernels->line->load(r->in.type, row, 1, s->in_count, input_line(s, i - next));
+            }
             s->ahead.count = s->op->prefetches ? convi_clamp(end - next - ROWS, 0, ROWS) : 0;
             for (ptrdiff_t i = 0; i < s->ahead.count; i++)
-                s->ahead_rows[i] = input_row(s, next + ROWS + i, 0);
+                s->ahead_rows[i] = input_row(s, next + ROWS + i);
             resize_lines(s, next % RING);
         }
         sum_buffered_rows(s, y);
@@ -293,7 +325,8 @@ void convi_separable_resize_compute(const void *self, convi_cpu_task task)
     h->offsets += group;
     h->orders += group * lanes;
     h->weights += group * h->taps * lanes;
-    clear_lines(&s, task.end_row - task.first_row);
+    if (op->blended_floats == 0)
+        clear_lines(&s, task.end_row - task.first_row);
     if (op->is_horizontal_first)
         run_horizontal_first(&s, task.first_row, task.end_row);
     else

@@ -188,16 +188,24 @@ INLINE vec vec_add_weighted(vec sum, vec a, vec weight)
 }
 #endif
 
-/* Adds the taps of one window to each line's sums. */
-INLINE void add_window(const float *from, ptrdiff_t from_stride, bool is_wide, int taps,
-                       const vec_order *orders, const float *weights, vec *sums)
+INLINE vec load_line(const convi_resize_horizontal *p, bool blends, int r, ptrdiff_t x)
+{
+    if (!blends)
+        return vec_keep(vec_load(p->from + r * p->from_stride + x));
+    return vec_add_weighted(vec_mul(vec_load(p->rows[r][0] + x), vec_set(p->row_weights[r][0])),
+                            vec_load(p->rows[r][1] + x), vec_set(p->row_weights[r][1]));
+}
+
+/* Adds the taps of the window at `x` to each line's sums. */
+INLINE void add_window(const convi_resize_horizontal *p, ptrdiff_t x, bool blends, bool is_wide,
+                       int taps, const vec_order *orders, const float *weights, vec *sums)
 {
     vec weight[MAX_WINDOW_TAPS];
     UNROLLED_FOR (int t = 0; t < taps; t++)
         weight[t] = vec_load(weights + t * LANES);
     UNROLLED_FOR (int r = 0; r < ROWS; r++) {
-        const vec low = vec_keep(vec_load(from + r * from_stride));
-        const vec high = is_wide ? vec_keep(vec_load(from + r * from_stride + LANES)) : low;
+        const vec low = load_line(p, blends, r, x);
+        const vec high = is_wide ? load_line(p, blends, r, x + LANES) : low;
         UNROLLED_FOR (int t = 0; t < taps; t++)
             sums[r] = vec_add_weighted(sums[r],
                                        is_wide ? vec_permute_two(low, high, orders[t])
@@ -206,13 +214,19 @@ INLINE void add_window(const float *from, ptrdiff_t from_stride, bool is_wide, i
     }
 }
 
-INLINE void by_permutes(const convi_resize_horizontal *pass, bool is_wide, int taps)
+INLINE void by_permutes(const convi_resize_horizontal *pass, bool blends, bool is_wide, int taps)
 {
-    const convi_resize_horizontal p = *pass;
+    convi_resize_horizontal p = *pass;
+    p.type = blends ? CONV_F32 : p.type;
     const float *weights = p.weights;
     ptrdiff_t prefetched = p.ahead->start;
     for (ptrdiff_t g = 0, x = 0; x < p.count; g++, x += p.pixels * p.channels) {
         prefetch_up_to(p.ahead, g + 1, &prefetched);
+        /* A narrow window means an enlargement, which waits for its stores. */
+        UNROLLED_FOR (int r = 0; r < ROWS; r++)
+            if (blends && !is_wide)
+                prefetch_near((uintptr_t)p.to + r * p.to_stride_bytes +
+                              (x + 8 * LANES) * sizeof(float));
         vec_order orders[MAX_WINDOW_TAPS];
         UNROLLED_FOR (int t = 0; t < taps; t++) {
             int32_t lanes[LANES];
@@ -220,35 +234,100 @@ INLINE void by_permutes(const convi_resize_horizontal *pass, bool is_wide, int t
                 lanes, (u8vec)((i32vec)bytes_load(p.orders + g * LANES) + t * (int32_t)p.channels));
             orders[t] = vec_load_order(lanes);
         }
-        const float *from = p.from + p.offsets[g];
+        ptrdiff_t from = p.offsets[g];
         vec sums[ROWS];
         UNROLLED_FOR (int r = 0; r < ROWS; r++)
             sums[r] = vec_set(0);
         ptrdiff_t left = p.taps;
         do {
-            add_window(from, p.from_stride, is_wide, taps, orders, weights, sums);
+            add_window(&p, from, blends, is_wide, taps, orders, weights, sums);
             from += taps * p.channels;
             weights += taps * LANES;
-        } while ((left -= taps) > 0);
+        } while (!blends && (left -= taps) > 0);
         store_lines(pass, &p, x, sums);
     }
 }
 
+static void blending_1(const convi_resize_horizontal *pass)
+{
+    by_permutes(pass, true, false, 2);
+}
+
+static void blending_2(const convi_resize_horizontal *pass)
+{
+    by_permutes(pass, true, true, 2);
+}
+
+enum { BLOCKS = LANES / 4 };
+
+/* The horizontal sums of one group in one row, which are exact. */
+INLINE vec sum_pairs(const char *row, const int32_t *offsets, const int16_t *taps, int pairs)
+{
+    const u8vec blocks = bytes_load_blocks(row, offsets);
+    i32vec sums = {0};
+    UNROLLED_FOR (int i = 0; i < pairs; i++, taps += 4 * LANES)
+        sums +=
+            i16vec_add_adjacent_products((i16vec)u8vec_shuffle_each_block(blocks, bytes_load(taps)),
+                                         (i16vec)bytes_load(taps + 2 * LANES));
+    return __builtin_convertvector(sums, vec);
+}
+
+/* If there are fewer rows than `count`, the last is repeated with a weight of 0. */
+INLINE void sum_blocks(const convi_resize_blocks *pass, int pairs, const convi_resize_vertical *v,
+                       int count, vec_order order, float *to)
+{
+    const convi_resize_blocks p = *pass;
+    const ptrdiff_t ahead_bytes = v->ahead_bytes;
+    const char *rows[GROUP];
+    vec weights[GROUP];
+    UNROLLED_FOR (int t = 0; t < count; t++) {
+        rows[t] = v->rows[convi_min(t, v->taps - 1)];
+        weights[t] = vec_set(t < v->taps ? v->weights[t] / (1 << CONVI_RESIZE_WEIGHT_BITS) : 0);
+    }
+    for (ptrdiff_t g = 0; g < p.groups; g++, to += BLOCKS * p.results) {
+        vec sums = vec_set(0);
+        UNROLLED_FOR (int t = 0; t < count; t++) {
+            if (ahead_bytes != 0)
+                prefetch_far((uintptr_t)rows[t] + p.offsets[g * BLOCKS] + ahead_bytes);
+            const vec row =
+                sum_pairs(rows[t], p.offsets + g * BLOCKS, p.taps + g * pairs * 4 * LANES, pairs);
+            sums = t == 0 ? vec_mul(row, weights[t]) : vec_fma(row, weights[t], sums);
+        }
+        vec_store(to, p.results == 4 ? sums : vec_permute(sums, order));
+    }
+}
+
+static void by_blocks(const convi_resize_blocks *pass, const convi_resize_vertical *rows, float *to)
+{
+    static const int32_t ORDERS[3][16] = {
+        {0, 4, 8, 12}, {0, 1, 4, 5, 8, 9, 12, 13}, {0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14}};
+    const vec_order order = vec_load_order(ORDERS[(pass->results - 1) % 3]);
+    if (pass->pairs == 1)
+        rows->taps == 1 ? sum_blocks(pass, 1, rows, 1, order, to)
+                        : sum_blocks(pass, 1, rows, 2, order, to);
+    else
+        rows->taps == 1 ? sum_blocks(pass, 2, rows, 1, order, to)
+                        : sum_blocks(pass, 2, rows, 4, order, to);
+}
+
+#define BY_BLOCKS by_blocks
 #define PERMUTING_KERNELS(X) X(1, 2) X(1, 4) X(2, 2) X(2, 4)
 #else
 #define PERMUTING_KERNELS(X)
+#define BY_BLOCKS NULL
 #endif
 
 #define DEFINE(vectors, taps)                                                                      \
     static void by_permutes_##vectors##_##taps(const convi_resize_horizontal *pass)                \
     {                                                                                              \
-        by_permutes(pass, (vectors) > 1, taps);                                                    \
+        by_permutes(pass, false, (vectors) > 1, taps);                                             \
     }
 PERMUTING_KERNELS(DEFINE)
 
 #define LIST(vectors, taps)                                                                        \
-    {by_permutes_##vectors##_##taps, vectors, taps,                                                \
+    {by_permutes_##vectors##_##taps, (taps) == 2 ? blending_##vectors : NULL, vectors, taps,       \
      (vectors) > 1 ? WIDE_OPERATIONS : NARROW_OPERATIONS},
 static const convi_permuting_kernel permuting[] = {PERMUTING_KERNELS(LIST){NULL}};
 
-const convi_resize_kernels ISA_NAME(resize) = {sum_samples, sum_floats, by_pixels, permuting};
+const convi_resize_kernels ISA_NAME(resize) = {sum_samples, sum_floats, by_pixels, permuting,
+                                               BY_BLOCKS};
