@@ -118,6 +118,8 @@ static bool prepare_images(filter_work *work)
         return FAIL_IN(files->path);
 
     files->output.change = change_by_filter(desc);
+    files->output.change.weight_sum = kernel_sum(&work->filter);
+    files->output.change.scales_offset = !(fabs(files->output.change.weight_sum - 1) < 1e-6);
     transform_fit_size(files, size);
     const bool border_is_in_range =
         desc->border_value_f64 >= traits_of(files->source.view.type)->min &&

@@ -19,6 +19,9 @@
 enum { MAX_SIDE = 16384, MAX_SIGMA = (MAX_SIDE - 1) / 8, MAX_WEIGHTS = 1 << 26 };
 enum { MAX_AMOUNT = 1000 };
 
+/* The rounding error of a sum of weights that were f32, as a share of their magnitudes. */
+#define F32_NOISE 1e-7
+
 int64_t kernel_gaussian_taps(double sigma)
 {
     return 2 * (int64_t)ceil(4 * sigma) + 1;
@@ -335,8 +338,7 @@ static bool divide_by_sums(const conv_tensor *values)
     for (int64_t first = 0; first < count; first += length) {
         double *filter = (double *)values->data + first;
         const double sum = sum_of(filter, length, false);
-        /* A smaller sum is zero within the rounding error of weights that were f32. */
-        if (fabs(sum) <= 1e-7 * sum_of(filter, length, true))
+        if (fabs(sum) <= F32_NOISE * sum_of(filter, length, true))
             return FAIL("--unit-sum: the kernel's weights sum to 0");
         for (int64_t i = 0; i < length; i++)
             filter[i] = filter[i] / sum;
@@ -400,21 +402,30 @@ bool kernel_smooths(const kernel *filter)
     return gain > 0 && gain < INFINITY;
 }
 
-static double first_sum(const conv_tensor *values)
+static double common_sum(const conv_tensor *values)
 {
-    return sum_of(values->data, filter_length(values), false);
+    const int64_t length = filter_length(values), count = element_count(values);
+    const double *weights = values->data;
+    const double sum = sum_of(weights, length, false);
+    const double noise = F32_NOISE * sum_of(weights, length, true);
+
+    for (int64_t first = length; first < count; first += length)
+        if (fabs(sum_of(weights + first, length, false) - sum) > 2 * noise)
+            return NAN;
+    return fabs(sum) <= noise ? 0 : sum;
 }
 
 double kernel_sum(const kernel *filter)
 {
     const double other = filter->next ? kernel_sum(filter->next) : 0;
     const double own = filter->weights.rank
-                           ? first_sum(&filter->weights)
-                           : first_sum(&filter->column) * first_sum(&filter->row) *
-                                 (filter->tube.rank ? first_sum(&filter->tube) : 1);
+                           ? common_sum(&filter->weights)
+                           : common_sum(&filter->column) * common_sum(&filter->row) *
+                                 (filter->tube.rank ? common_sum(&filter->tube) : 1);
+    const double sum = (filter->combination == TERM_LESS_A ? -own : own) +
+                       (filter->combination == A_LESS_TERM ? -other : other);
 
-    return (filter->combination == TERM_LESS_A ? -own : own) +
-           (filter->combination == A_LESS_TERM ? -other : other);
+    return fabs(sum) <= F32_NOISE * fabs(other) ? 0 : sum;
 }
 
 void kernel_describe(const kernel *filter, conv_desc *desc)

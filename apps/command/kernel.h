@@ -69,7 +69,7 @@ double kernel_gain(const kernel *filter);
 /* Whether some weights are positive, and none is negative. */
 bool kernel_smooths(const kernel *filter);
 
-/* The sum of the first filter's weights. */
+/* The sum of a filter's weights, and 0 for a magnitude. NaN if the filters have different sums. */
 double kernel_sum(const kernel *filter);
 
 /* Sets the weights and bias of a descriptor. They stay owned by the kernel. */

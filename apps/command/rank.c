@@ -161,6 +161,7 @@ static bool allocate_images(rank_work *work)
                          border_is_in_range ? 1 : INFINITY, &files->common->reading))
         return false;
     files->output.change.changes_range |= desc->rank >= CONV_RANK_TOPHAT;
+    files->output.change.scales_offset = desc->rank >= CONV_RANK_TOPHAT; /* By a sum of 0. */
     files->unconverted.axes = files->source.axes;
     return files->output.target.type == from->type ||
            image_allocate(&files->unconverted, from->type, from->size, INT64_MAX);

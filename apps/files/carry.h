@@ -12,7 +12,19 @@ typedef struct image_change {
     bool changes_range;      /* The source's display range does not suit the samples. */
     bool changes_unit; /* The samples were rescaled, so a calibration of values does not hold. */
     bool mixes_bands;  /* Band c is not made of the source's band c alone. */
+    /* The offset of a calibration of values is multiplied by the sum of the weights. That is NaN
+     * where it differs between the bands. */
+    bool scales_offset;
+    double weight_sum;
 } image_change;
+
+/* The output's offset, where a sample of the source stands for offset + scale * sample. */
+static inline double carry_offset(const image_change *change, double offset)
+{
+    if (!change->scales_offset || offset == 0)
+        return offset;
+    return change->weight_sum == 0 ? 0 : offset * change->weight_sum;
+}
 
 /* The output's number of slices, if the change has a `grid.z`. */
 static inline int64_t carry_depth(const image_change *change, const image *out)

@@ -2,6 +2,8 @@
 #include "files/carry.h"
 #include "files/xml.h"
 
+#include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* Raster coordinates refer to a pixel's corner, or to its centre with GeoTIFF's PixelIsPoint. */
@@ -79,6 +81,16 @@ typedef struct gdal_edit {
     bool lost_items;
 } gdal_edit;
 
+/* Returns false if the output has no single offset. */
+static bool scale_offset(const image_change *change, xml_item *item)
+{
+    const double offset = carry_offset(change, strtod(item->value.start, NULL));
+
+    if (change->scales_offset)
+        snprintf(item->replacement, sizeof item->replacement, "%.15g", offset);
+    return !change->scales_offset || isfinite(offset);
+}
+
 /* Statistics are a cache, which GDAL computes again. */
 static bool edit_gdal_item(xml_item *item, void *context)
 {
@@ -92,7 +104,8 @@ static bool edit_gdal_item(xml_item *item, void *context)
     const bool is_calibration =
         xml_equals(role, "scale") || xml_equals(role, "offset") || xml_equals(role, "unittype");
     const bool is_stale = (edit->change->changes_unit && is_calibration) ||
-                          (edit->change->mixes_bands && xml_attribute(item, "sample").start);
+                          (edit->change->mixes_bands && xml_attribute(item, "sample").start) ||
+                          (xml_equals(role, "offset") && !scale_offset(edit->change, item));
     edit->lost_items |= is_stale;
     return !is_stale;
 }

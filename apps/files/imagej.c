@@ -8,6 +8,7 @@
 #include "files/stack.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -165,9 +166,19 @@ bool imagej_find_axes(const char *description, int64_t pages, stack_axes *axes)
     return true;
 }
 
+/* The function cf=0 is the straight line c0 + c1 * sample. Only a mean keeps any other. */
+static bool keeps_calibration(const image_change *change, const char *description)
+{
+    return !change->changes_unit &&
+           (!change->scales_offset ||
+            (value_of(description, "cf=", 0) == 0 &&
+             isfinite(carry_offset(change, value_of(description, "c0=", 0)))));
+}
+
 static bool keeps_line(const image_change *change, const char *line, image *out)
 {
-    if (change->changes_unit && has_key(line, "cf=c0=c1=c2=c3=c4=vunit=zeroclip=")) {
+    if (has_key(line, "cf=c0=c1=c2=c3=c4=vunit=zeroclip=") &&
+        !keeps_calibration(change, part_data(out, PART_IMAGEJ))) {
         part_list_as_lost(out, "ImageJ's calibration of values");
         return false;
     }
@@ -225,7 +236,10 @@ void imagej_update(const image_change *change, image *out)
             *(*line == 'x' ? &x : &y) = strtod(strchr(line, '=') + 1, NULL);
         } else if (keeps_line(change, line, out) &&
                    !(changes_depth && has_key(line, depth_keys(description)))) {
-            fwrite(line, 1, length, stream.file);
+            if (change->scales_offset && has_key(line, "c0="))
+                fprintf(stream.file, "c0=%.15g", carry_offset(change, value_of(line, "c0=", 0)));
+            else
+                fwrite(line, 1, length, stream.file);
             fputc('\n', stream.file);
         }
     }

@@ -184,6 +184,69 @@ TEST(metadata_of_a_stack_keeps_axes_and_calibration)
         CHECK(written.view.size[AXIS_C] == 1 && part_data(&written, PART_PALETTE));
 }
 
+/* Writes a TIFF of two bands with one part of text. */
+static bool write_calibrated(metadata_part part, const char *text)
+{
+    image img = {0};
+    const image_format *format;
+    bool ok = format_of_output("in.tif", &format) &&
+              image_allocate(&img, CONV_F32, (int64_t[]){1, 2, 3, 3}, 9);
+
+    if (ok)
+        memset(img.view.data, 0, view_bytes(&img.view));
+    ok = ok && part_set(&img, part, text, strlen(text)) && image_save("in.tif", format, &img);
+    image_free(&img);
+    return CHECK(ok);
+}
+
+/* Checks that a job gives the part with this text. */
+static void check_calibration(const char *job, metadata_part part, const char *text)
+{
+    char command[128];
+
+    test_note("%s", job);
+    snprintf(command, sizeof command, "%s in.tif out.tif", job);
+    if (make(command, "out.tif"))
+        CHECK(holds(part, text, strlen(text)));
+}
+
+TEST(the_offset_of_values_is_multiplied_by_the_sum_of_the_weights)
+{
+    static const char *const cases[][2] = {{"rank --tophat 3", "0"},
+                                           {"rank --blackhat 3", "0"},
+                                           {"rank --median 3", "-100"},
+                                           {"pool --avg 2", "-100"},
+                                           {"filter --kernel gauss:1", "-100"},
+                                           {"filter --kernel unsharp:1,2", "-100"},
+                                           {"filter --kernel gradient:1", "0"},
+                                           {"filter --kernel log:0.7", "0"},
+                                           {"filter --kernel dog:1,1.6", "0"},
+                                           {"filter --kernel sobel-x", "0"},
+                                           {"filter --kernel sum.txt", "-250"}};
+    char text[128];
+
+    if (!needs(CONV_HAS_TIFF, "libtiff"))
+        return;
+    write_text("sum.txt", "1 1 0.5\n");
+    write_npy("unlike.npy", "<f4", "False", "2, 1, 1, 1", (float[]){1, 2}, 8);
+    REQUIRE(write_calibrated(PART_IMAGEJ, "ImageJ=1.11a\ncf=0\nc0=-100\nc1=2\n"));
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        snprintf(text, sizeof text, "cf=0\nc0=%s\nc1=2\n", cases[i][1]);
+        check_calibration(cases[i][0], PART_IMAGEJ, text);
+    }
+    REQUIRE(write_calibrated(PART_GDAL, "<GDALMetadata><Item role=\"offset\">-100</Item>"
+                                        "<Item role=\"scale\">2</Item></GDALMetadata>"));
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        snprintf(text, sizeof text, "offset\">%s</Item><Item role=\"scale\">2<", cases[i][1]);
+        check_calibration(cases[i][0], PART_GDAL, text);
+    }
+    if (make("filter in.tif out.tif --kernel unlike.npy --groups 2", "out.tif"))
+        CHECK(ended_with(0, "GDAL's items") && !HOLDS(PART_GDAL, "offset"));
+    REQUIRE(write_calibrated(PART_IMAGEJ, "ImageJ=1.11a\ncf=1\nc0=-100\nc1=2\nc2=3\n"));
+    if (make("rank in.tif out.tif --tophat 3", "out.tif"))
+        CHECK(ended_with(0, "calibration of values") && !HOLDS(PART_IMAGEJ, "c1="));
+}
+
 TEST(webp_keeps_metadata_and_is_lossless_without_a_quality)
 {
     if (!needs(CONV_HAS_WEBP, "libwebp") || !needs_photo_libraries())
