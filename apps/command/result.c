@@ -87,7 +87,7 @@ static image_axes choose_axes(const image *source, image_axes layout, const int6
 
     if (axes == AXES_NHW)
         return grey ? AXES_NHW : AXES_NCHW;
-    if (batch)
+    if (batch && axes != AXES_NHWC)
         return AXES_NCHW;
     if (axes == AXES_ANY || axes == AXES_HW)
         return grey ? AXES_HW : AXES_HWC;

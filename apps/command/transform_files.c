@@ -99,6 +99,7 @@ exit_status transform_all(const arguments *given, const result_settings *setting
 
     if (!check_usage(given, settings))
         return EXIT_USAGE;
+    common.reading.is_volume = settings->volume;
     if (settings->volume && common.reading.layout == AXES_ANY)
         common.reading.layout = AXES_NHW;
     *files = (transform){.common = &common, .file_count = 1};

@@ -21,6 +21,7 @@ typedef struct read_options {
     int64_t max_pixels;
     image_axes layout;   /* Of a 3-D array; AXES_ANY takes H x W x C for up to 4 channels. */
     int64_t page_number; /* The one page to read, from 1; or 0 for all. */
+    bool is_volume;      /* A 4-D array may then have its channels last, as a 3-D one may. */
     bool is_limit_given; /* The user chose `max_pixels`, so it holds for streamed images too. */
 } read_options;
 

@@ -254,7 +254,10 @@ bool image_select_page(const read_options *options, image *out)
     if (!check_page_exists(options, out->view.size[AXIS_N]))
         return false;
     out->view = conv_tensor_slice(out->view, AXIS_N, options->page_number - 1, 1);
-    out->axes = out->axes == AXES_NHW ? AXES_HW : out->axes == AXES_NCHW ? AXES_CHW : out->axes;
+    out->axes = out->axes == AXES_NHW    ? AXES_HW
+                : out->axes == AXES_NCHW ? AXES_CHW
+                : out->axes == AXES_NHWC ? AXES_HWC
+                                         : out->axes;
     return true;
 }
 

@@ -13,7 +13,15 @@
 enum { AXIS_N, AXIS_C, AXIS_H, AXIS_W };
 
 /* The axes that an image has in a .npy file. */
-typedef enum image_axes { AXES_ANY, AXES_HW, AXES_HWC, AXES_CHW, AXES_NHW, AXES_NCHW } image_axes;
+typedef enum image_axes {
+    AXES_ANY,
+    AXES_HW,
+    AXES_HWC,
+    AXES_CHW,
+    AXES_NHW,
+    AXES_NCHW,
+    AXES_NHWC
+} image_axes;
 
 /* Holds one part of an image's metadata. */
 typedef struct part_storage {

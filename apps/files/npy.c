@@ -34,6 +34,7 @@ static const struct {
     [AXES_CHW] = {3, {AXIS_C, AXIS_H, AXIS_W}},
     [AXES_NHW] = {3, {AXIS_N, AXIS_H, AXIS_W}},
     [AXES_NCHW] = {4, {AXIS_N, AXIS_C, AXIS_H, AXIS_W}},
+    [AXES_NHWC] = {4, {AXIS_N, AXIS_H, AXIS_W, AXIS_C}},
 };
 
 /* Where the value of a key starts in the header's Python dictionary; "" without the key. */
@@ -162,8 +163,9 @@ static bool attach_samples(const npy_header *header, const uint8_t *data, image 
     return true;
 }
 
-static bool choose_axes(const conv_tensor *array, image_axes layout, image_axes *axes)
+static bool choose_axes(const conv_tensor *array, const read_options *options, image_axes *axes)
 {
+    const image_axes layout = options->layout;
     const int64_t *size = array->size;
 
     if (array->rank < 2 || array->rank > 4)
@@ -174,16 +176,20 @@ static bool choose_axes(const conv_tensor *array, image_axes layout, image_axes 
                     size[0], size[1], size[2]);
     if (array->rank == 3)
         *axes = layout == AXES_ANY ? AXES_HWC : layout;
+    else if (array->rank == 4 && options->is_volume && layout != AXES_CHW &&
+             (layout == AXES_HWC || size[3] <= 4))
+        *axes = AXES_NHWC;
     else
         *axes = array->rank == 2 ? AXES_HW : AXES_NCHW;
     return true;
 }
 
-static bool describe_image(const npy_header *header, size_t size, image_axes layout, image *out)
+static bool describe_image(const npy_header *header, size_t size, const read_options *options,
+                           image *out)
 {
     conv_tensor array;
 
-    if (!describe(header, size, &array, out) || !choose_axes(&array, layout, &out->axes))
+    if (!describe(header, size, &array, out) || !choose_axes(&array, options, &out->axes))
         return false;
     out->view = conv_tensor_planar(NULL, array.type, 1, 1, 1, 1);
     for (int i = 0; i < array.rank; i++) {
@@ -197,8 +203,7 @@ bool decode_npy(const uint8_t *data, size_t size, const read_options *options, i
 {
     npy_header header = {0};
 
-    return parse_header(data, size, &header) &&
-           describe_image(&header, size, options->layout, out) &&
+    return parse_header(data, size, &header) && describe_image(&header, size, options, out) &&
            image_check_size(out->view.size, options->max_pixels) &&
            attach_samples(&header, data, out);
 }
@@ -212,7 +217,7 @@ bool check_npy_header(blob head, size_t file_size, const read_options *options)
     if (!parse_header(head.data, head.size, &header) ||
         !describe(&header, file_size, &array.view, &array))
         return false;
-    return !describe_image(&header, file_size, options->layout, &array) ||
+    return !describe_image(&header, file_size, options, &array) ||
            image_check_size(array.view.size, options->max_pixels);
 }
 
@@ -221,7 +226,8 @@ static bool decode_rows(row_reader *in, int64_t page, int64_t top, const conv_te
     const npy_header *header = in->state;
     const conv_tensor *whole = &in->header.view;
     const size_t sample_size = sample_bytes(whole->type), stored = (size_t)header->format.bits / 8;
-    const int64_t planes = in->header.axes == AXES_HWC ? 1 : whole->size[AXIS_C];
+    const bool is_interleaved = in->header.axes == AXES_HWC || in->header.axes == AXES_NHWC;
+    const int64_t planes = is_interleaved ? 1 : whole->size[AXIS_C];
     const int64_t row_length = whole->size[AXIS_W] * whole->size[AXIS_C] / planes;
     const size_t length = (size_t)(rows->size[AXIS_H] * row_length);
     const bool is_direct = sample_format_is_native(header->format);
@@ -253,7 +259,7 @@ bool rows_open_npy(row_reader *in, const read_options *options)
 
     if (!header || !input_read_at(&in->file, head, head_size, 0) ||
         !parse_header(head, head_size, header) || header->fortran_order ||
-        !describe_image(header, in->file.size, options->layout, &array))
+        !describe_image(header, in->file.size, options, &array))
         return false;
     const size_t samples = view_bytes(&array.view) / sample_bytes(array.view.type);
     const size_t page_bytes = samples / (size_t)array.view.size[AXIS_N] * (header->format.bits / 8);

@@ -85,6 +85,8 @@ TEST(strips_of_a_volume_match_one_piece)
     write_array("in.npy", "50, 2, 287, 293");
     check_against_one_piece(
         "filter --volume --kernel sobel-x --dilation 2x1x1 --stride 2 --type u8", "in.npy", "npy");
+    write_array("in.npy", "50, 287, 293, 2");
+    check_against_one_piece("rank --volume --dilate 3", "in.npy", "npy");
 }
 
 TEST(strips_wrap_around_and_stretch)

@@ -31,6 +31,19 @@ TEST(volumes_take_kernels_with_a_depth)
     check_job("filter --kernel gauss:0.01,0,0 --stride 2x1x2", "2 2 1", "1 3 100 300");
 }
 
+TEST(volumes_of_four_axes_may_have_their_channels_last)
+{
+    static const float values[] = {1,  2,  3,  4,  5,  6,  7,  8,  9,  10,
+                                   11, 12, 13, 14, 15, 16, 17, 18, 19, 20};
+    write_npy("in.npy", "<f4", "False", "2, 1, 2, 3", values, 12 * sizeof *values);
+    check_job("filter --kernel box:1x1x2 --border valid", "2 1 1 3", "2.5 3.5 4.5 8.5 9.5 10.5");
+    check_job("pool --avg global", "1 1 1 3", "5.5 6.5 7.5");
+    check_job("pool --avg global --layout chw", "1 1 1 1", "6.5");
+    write_npy("in.npy", "<f4", "False", "2, 1, 2, 5", values, sizeof values);
+    check_job("pool --max global", "1 1 1 1", "20");
+    check_job("pool --max global --layout hwc", "1 1 1 5", "16 17 18 19 20");
+}
+
 TEST(volumes_are_pooled_in_cubes)
 {
     write_stack();
