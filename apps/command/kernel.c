@@ -2,8 +2,8 @@
 #include "kernel.h"
 
 #include "backend.h"
-#include "files/formats.h"
 #include "files/numbers.h"
+#include "files/stack.h"
 #include "files/text.h"
 
 #include <conv/filter.h>
@@ -183,18 +183,18 @@ static bool make_cross(int axes, double sum, double arm, conv_tensor *weights)
     return true;
 }
 
-/* Makes the view 2-D. Image editors save grey as RGB with an opaque alpha, so both are accepted. */
-static bool reduce_to_grey(image *img)
+/* Image editors save grey as RGB with an opaque alpha, so both are accepted. */
+static bool check_grey(const image_format *format, image *img)
 {
     const conv_tensor view = img->view;
-    const int64_t colours = view.size[AXIS_C] - img->has_alpha;
+    const int64_t colours = image_colour_count(img);
 
-    if (view.size[AXIS_N] > 1)
-        return FAIL("a kernel is one image, not %" PRId64 " pages", view.size[AXIS_N]);
-    for (int64_t y = 0; y < view.size[AXIS_H]; y++) {
+    (void)format;
+    for (int64_t row = 0; row < view.size[AXIS_N] * view.size[AXIS_H]; row++) {
+        const int64_t page = row / view.size[AXIS_H], y = row % view.size[AXIS_H];
         for (int64_t c = 1; c < view.size[AXIS_C]; c++) {
             for (int64_t x = 0; x < view.size[AXIS_W]; x++) {
-                const char *pixel = (char *)view_row(&view, 0, 0, y) + x * view.stride[AXIS_W];
+                const char *pixel = (char *)view_row(&view, page, 0, y) + x * view.stride[AXIS_W];
                 const void *model = c < colours ? pixel : view_row(&view, 0, c, 0);
                 if (memcmp(pixel + c * view.stride[AXIS_C], model, sample_bytes(view.type)) != 0)
                     return FAIL("an image that is a kernel must be grey and opaque, and the pixel "
@@ -203,15 +203,31 @@ static bool reduce_to_grey(image *img)
             }
         }
     }
-    img->view.rank = 2;
-    for (int axis = 0; axis < 2; axis++) {
-        img->view.size[axis] = view.size[AXIS_H + axis];
-        img->view.stride[axis] = view.stride[AXIS_H + axis];
+    return true;
+}
+
+/* Makes the view H x W, or D x H x W for a stack. */
+static bool reduce_image(const image_format *format, grey_converter *to_grey, image *img)
+{
+    const int64_t pages = img->view.size[AXIS_N];
+    stack_axes axes = {1, 1, 1};
+
+    if (pages > 1 && !(stack_find_axes(img, &axes) && axes.depth == pages))
+        return FAIL("its %" PRId64 " pages are not the slices of one volume of one channel", pages);
+    if (!to_grey(format, img))
+        return false;
+    const conv_tensor view = img->view;
+    img->view.rank = 0;
+    for (int axis = pages > 1 ? AXIS_N : AXIS_H; axis <= AXIS_W; axis++) {
+        if (axis == AXIS_C)
+            continue;
+        img->view.size[img->view.rank] = view.size[axis];
+        img->view.stride[img->view.rank++] = view.stride[axis];
     }
     return true;
 }
 
-static bool decode_values(input *file, image *values)
+static bool decode_values(input *file, grey_converter *to_grey, image *values)
 {
     const image_format *format = format_of_file(file);
     const read_options options = {.max_pixels = MAX_WEIGHTS};
@@ -221,17 +237,19 @@ static bool decode_values(input *file, image *values)
     if (format && format->is_array)
         return decode_npy_array(file->data, file->size, MAX_WEIGHTS, values);
     if (format)
-        return image_decode(file->data, file->size, &options, values) && reduce_to_grey(values);
+        return image_decode(file->data, file->size, &options, values) &&
+               reduce_image(format, to_grey, values);
     return numbers_parse(file->data, file->size, values);
 }
 
-bool kernel_load_values(const char *path, conv_tensor *to)
+bool kernel_load_values(const char *path, grey_converter *to_grey, conv_tensor *to)
 {
     image values = {0};
     input file;
 
-    const bool ok = input_close(&file, input_open(path, &file) && decode_values(&file, &values)) &&
-                    copy_values(&values.view, to);
+    const bool ok =
+        input_close(&file, input_open(path, &file) && decode_values(&file, to_grey, &values)) &&
+        copy_values(&values.view, to);
     input_free(&file);
     if (ok)
         notify_of_warning(path, &values);
@@ -246,7 +264,7 @@ static bool load_weights(const char *path, bool is_volume, conv_tensor *weights)
             "the kernel '%s' is neither a file nor "
             "gauss:SIGMA|box:N|log:SIGMA|dog:S1,S2|unsharp:S,AMOUNT|gradient:SIGMA|" NAMED_KERNELS,
             path);
-    if (!kernel_load_values(path, weights))
+    if (!kernel_load_values(path, check_grey, weights))
         return false;
     if (is_volume)
         return weights->rank == 3 || weights->rank == 5 ||
@@ -290,7 +308,7 @@ bool kernel_load_bias(const char *path, kernel *out)
 {
     bool is_line = false;
 
-    if (!kernel_load_values(path, &out->bias))
+    if (!kernel_load_values(path, check_grey, &out->bias))
         return false;
     const int64_t count = element_count(&out->bias);
     for (int axis = 0; axis < out->bias.rank; axis++)

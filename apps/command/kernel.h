@@ -2,6 +2,7 @@
 #ifndef CONV_APPS_KERNEL_H
 #define CONV_APPS_KERNEL_H
 
+#include "files/formats.h"
 #include "option_values.h"
 
 #include <conv/convolution.h>
@@ -48,8 +49,14 @@ bool kernel_load(const kernel_spec *spec, bool is_volume, kernel *out);
 bool kernel_load_bias(const char *path, kernel *out);
 void kernel_free(kernel *filter);
 
-/* Reads a table, a grey image or an array into packed values. The caller frees `to->data`. */
-bool kernel_load_values(const char *path, conv_tensor *to);
+/* Leaves the values that an image stands for in its first channel, or fails. */
+typedef bool grey_converter(const image_format *format, image *img);
+
+/*
+ * Reads a table, an array or an image into packed values. The pages of a stack become a third axis.
+ * The caller frees `to->data`.
+ */
+bool kernel_load_values(const char *path, grey_converter *to_grey, conv_tensor *to);
 
 /* The number of taps that reach ceil(4 sigma) each way. */
 int64_t kernel_gaussian_taps(double sigma);

@@ -1,11 +1,13 @@
 /* conv rank: medians and flat morphology of images. */
 #include "alpha.h"
-#include "kernel.h"
+#include "mask.h"
 #include "transform_files.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { RANKS = CONV_RANK_BLACKHAT + 1, MAX_ELEMENTS = 1 << 26 };
 
@@ -36,6 +38,8 @@ static bool parse_shape(const char *text, void *field)
 {
     shape_spec *shape = field;
 
+    if (shape->kind != SHAPE_NONE)
+        return FAIL("give one operation, with one shape");
     *shape = (shape_spec){.kind = SHAPE_FILE, .path = text};
     if (strncmp(text, "disk:", 5) == 0) {
         shape->kind = SHAPE_DISK;
@@ -84,6 +88,22 @@ static bool make_disk(double radius, bool is_ball, conv_tensor *footprint)
     return next || FAIL("no memory for a footprint of radius %g", radius);
 }
 
+static bool load_footprint(const char *path, bool is_volume, conv_tensor *footprint)
+{
+    if (access(path, F_OK) != 0 && errno == ENOENT)
+        return FAIL("the shape '%s' is neither a file nor %s", path,
+                    is_volume ? "N, HxW, DxHxW or disk:R, which is a ball" : "N, HxW or disk:R");
+    if (!kernel_load_values(path, mask_to_footprint, footprint))
+        return false;
+    if (footprint->rank == 1)
+        *footprint = conv_tensor_dense(footprint->data, footprint->type, 2,
+                                       (const int64_t[]){1, footprint->size[0]});
+    return footprint->rank == 2 ||
+           (footprint->rank == 3 && (is_volume || footprint->size[0] == 1)) ||
+           FAIL("%s: a footprint is H x W, or with --volume D x H x W, and this one has %d axes",
+                path, (int)footprint->rank);
+}
+
 static bool load_shape(void *argument)
 {
     rank_work *work = argument;
@@ -98,15 +118,8 @@ static bool load_shape(void *argument)
         return true;
     }
     if (!(shape->kind == SHAPE_DISK ? make_disk(shape->radius, desc->volume, footprint)
-                                    : kernel_load_values(shape->path, footprint)))
+                                    : load_footprint(shape->path, desc->volume, footprint)))
         return false;
-    if (footprint->rank == 1)
-        *footprint = conv_tensor_dense(footprint->data, footprint->type, 2,
-                                       (const int64_t[]){1, footprint->size[0]});
-    if (footprint->rank < 2 || footprint->rank > 3)
-        return FAIL("%s: a footprint is H x W, or with --volume D x H x W, and this array has %d "
-                    "axes",
-                    shape->path, (int)footprint->rank);
     desc->depth = footprint->rank == 3 ? footprint->size[0] : 1;
     desc->height = footprint->size[footprint->rank - 2];
     return true;
@@ -241,7 +254,7 @@ const command rank_command = {
                "Shapes:\n"
                "  N, HxW   a rectangle; with --volume a cube, or DxHxW\n"
                "  disk:R   the pixels up to R from the centre; with --volume a ball\n"
-               "  FILE     what is not 0 in a grey image, a table or a .npy array\n"
+               "  FILE     what is white in an image, or not 0 in a table or a .npy array\n"
                "\n"
                "Examples:\n"
                "  conv rank noisy.png clean.png --median 5\n"

@@ -2,6 +2,7 @@
 #include "templates.h"
 
 #include "files/formats.h"
+#include "mask.h"
 #include "pointwise.h"
 #include "protected_paths.h"
 
@@ -23,25 +24,6 @@ static bool load_single_image(const char *path, const char *role, const read_opt
                 out->view.size[AXIS_N]);
 }
 
-static int64_t colour_count(const image *img)
-{
-    return img->view.size[AXIS_C] - img->has_alpha;
-}
-
-/* Whether any of `count` channels from `first` is not zero at a pixel. */
-static bool is_set(const conv_tensor *view, int64_t first, int64_t count, int64_t y, int64_t x)
-{
-    for (int64_t c = first; c < first + count; c++)
-        if (sample_get((char *)view_row(view, 0, c, y) + x * view->stride[AXIS_W], view->type) != 0)
-            return true;
-    return false;
-}
-
-static bool is_visible(const image *img, int64_t y, int64_t x)
-{
-    return !img->has_alpha || is_set(&img->view, colour_count(img), 1, y, x);
-}
-
 /* A pixel counts unless it is transparent, or is black or transparent in `given`, if any. */
 static bool make_mask(template_file *item, const image *given, int64_t *counted)
 {
@@ -53,9 +35,8 @@ static bool make_mask(template_file *item, const image *given, int64_t *counted)
     for (int64_t y = 0; y < height; y++) {
         uint8_t *row = view_row(&item->mask.view, 0, 0, y);
         for (int64_t x = 0; x < width; x++) {
-            row[x] = is_visible(&item->img, y, x) &&
-                     (!given || (is_visible(given, y, x) &&
-                                 is_set(&given->view, 0, colour_count(given), y, x)));
+            row[x] =
+                mask_is_visible(&item->img, 0, y, x) && (!given || mask_is_set(given, 0, 0, y, x));
             *counted += row[x];
         }
     }
@@ -125,19 +106,19 @@ static bool load_files(template_set *set, size_t first, const char *masks,
 /* Grey and RGB templates can be mixed, as luma. Any other channel counts must be equal. */
 static bool choose_channels(template_set *set)
 {
-    const int64_t first = colour_count(&set->items[0].img);
+    const int64_t first = image_colour_count(&set->items[0].img);
     char *const *paths = set->files.paths;
 
     set->channels = first;
     for (size_t i = 1; i < set->count; i++) {
-        const int64_t own = colour_count(&set->items[i].img);
+        const int64_t own = image_colour_count(&set->items[i].img);
         if (own != first && own * first != 3)
             return FAIL("%s has %" PRId64 " channels and %s has %" PRId64
                         "; only grey and RGB can be mixed",
                         paths[0], first, paths[i], own);
     }
     for (size_t i = 1; i < set->count; i++) {
-        const int64_t own = colour_count(&set->items[i].img);
+        const int64_t own = image_colour_count(&set->items[i].img);
         if (own != first) {
             notify("%s is grey, so colour templates such as %s are matched as luma too",
                    paths[own == 1 ? i : 0], paths[own == 1 ? 0 : i]);
@@ -157,11 +138,11 @@ static bool describe(template_set *set)
     for (size_t i = 0; i < set->count; i++) {
         template_file *item = &set->items[i];
         conv_template own = CONV_TEMPLATE_INIT;
-        own.image = conv_tensor_slice(item->img.view, AXIS_C, 0, colour_count(&item->img));
+        own.image = conv_tensor_slice(item->img.view, AXIS_C, 0, image_colour_count(&item->img));
         if (item->mask.storage)
             own.mask = item->mask.view;
         set->grey[i] = own;
-        if (colour_count(&item->img) == 3) {
+        if (image_colour_count(&item->img) == 3) {
             if (!pointwise_luma(&own.image, &item->luma))
                 return false;
             set->grey[i].image = item->luma.view;

@@ -86,6 +86,12 @@ __attribute__((format(printf, 2, 3))) void image_warn(image *out, const char *fo
 /* Whether the first three channels are shown as red, green and blue. */
 bool image_is_rgb(const image *source);
 
+/* The number of channels, without a last one that is alpha. */
+static inline int64_t image_colour_count(const image *img)
+{
+    return img->view.size[AXIS_C] - img->has_alpha;
+}
+
 /* The index of the alpha channel, or -1. */
 static inline int64_t image_alpha_channel(const image *source)
 {

@@ -44,6 +44,19 @@ TEST(volumes_of_four_axes_may_have_their_channels_last)
     check_job("pool --max global --layout hwc", "1 1 1 5", "16 17 18 19 20");
 }
 
+TEST(volumes_take_a_stack_as_a_kernel_or_a_footprint)
+{
+    if (!needs(CONV_HAS_TIFF, "libtiff"))
+        return;
+    write_stack();
+    write_npy("k.npy", "<f4", "False", "2, 1, 2", (float[]){0, 1, 2, 0}, 16);
+    shell("conv filter k.npy k.tif --layout nhw --kernel box:1");
+    check_job("filter --kernel k.tif --border valid", "2 2 1", "22 64 220 640");
+    check_job("rank --dilate k.tif --border zero", "3 2 2", "0 1 0 3 1 10 3 30 10 100 30 300");
+    is_refused("in.npy", "--layout nhw --kernel k.tif", 1, "--volume");
+    is_refused("in.npy", "--volume --kernel '" CORPUS "/metadata/imagej.tif'", 1, "of one channel");
+}
+
 TEST(volumes_are_pooled_in_cubes)
 {
     write_stack();
