@@ -124,16 +124,15 @@ static bool prepare_images(filter_work *work)
     const bool border_is_in_range =
         desc->border_value_f64 >= traits_of(files->source.view.type)->min &&
         desc->border_value_f64 <= files->source.maxval;
-    const bool is_compound = compound_is_named(&work->settings->kernel);
     files->combination = work->filter.combination;
-    files->output.needs_floats = is_compound;
     if (!result_allocate(&files->output, &files->source, size,
                          border_is_in_range ? kernel_gain(&work->filter) : INFINITY,
                          &files->common->reading))
         return false;
     files->term.axes = files->output.floats.axes;
-    return !is_compound || image_allocate(&files->term, files->output.target.type, size,
-                                          files->common->reading.max_pixels);
+    return !compound_is_named(&work->settings->kernel) ||
+           image_allocate(&files->term, files->output.target.type, size,
+                          files->common->reading.max_pixels);
 }
 
 static conv_status create_plan(conv_context *ctx, filter_work *work, const kernel *filter,
@@ -199,6 +198,7 @@ static bool filter_file(void *argument)
         work->desc.weights.rank < 4 &&
         (settings->border.valid || settings->border.border != CONV_BORDER_CONSTANT);
     files->output.keeps_brightness = fabs(kernel_sum(&work->filter) - 1) < 0.01;
+    files->output.needs_floats = compound_is_named(&settings->kernel);
     files->filter = &work->desc;
     if (!transform_read(files, windows_of(&work->desc)) || !prepare_images(work))
         return false;

@@ -152,18 +152,18 @@ static void sizes_of(const strips *stream, const conv_tensor *part, int64_t page
     size[AXIS_W] = part->size[AXIS_W];
 }
 
-bool strips_open(const char *path, const read_options *options, row_windows windows,
-                 const result *out, strips *stream, image *source)
+/* Takes over the reader, which may be NULL, and closes it if strips do not suit. */
+static bool adopt_reader(row_reader *reader, row_windows windows, const result *out, strips *stream)
 {
-    *stream = (strips){.path = path,
-                       .max_pixels = options->is_limit_given ? options->max_pixels : INT64_MAX,
-                       .max_pixels_in_memory = options->max_pixels};
-    stream->reader = rows_open(path, options);
-    const image *header = stream->reader ? &stream->reader->header : NULL;
-    if (!header || !choose_strips(header, windows, out, stream)) {
+    stream->reader = reader;
+    if (reader && !choose_strips(&reader->header, windows, out, stream))
         strips_close(stream);
-        return true;
-    }
+    return stream->reader != NULL;
+}
+
+static bool allocate_strip(const read_options *options, const strips *stream, image *source)
+{
+    const image *header = &stream->reader->header;
     const int64_t *whole = header->view.size;
     int64_t size[4];
     sizes_of(stream, &header->view, 1, stream->height, size);
@@ -171,12 +171,36 @@ bool strips_open(const char *path, const read_options *options, row_windows wind
     source->part_list = NULL;
     if (!image_check_size(whole, stream->max_pixels) ||
         !image_allocate(source, header->view.type, size, options->max_pixels))
-        return FAIL_IN(path);
+        return FAIL_IN(stream->path);
     source->maxval = header->maxval;
     /* One page of a batch must get the axes that the batch would. */
     if (whole[AXIS_N] > 1 && source->axes == AXES_ANY)
         source->axes = options->layout == AXES_NHW ? AXES_NHW : AXES_NCHW;
     return true;
+}
+
+bool strips_open(const char *path, const read_options *options, row_windows windows,
+                 const result *out, strips *stream, image *source)
+{
+    *stream = (strips){.path = path,
+                       .max_pixels = options->is_limit_given ? options->max_pixels : INT64_MAX,
+                       .max_pixels_in_memory = options->max_pixels};
+    return !adopt_reader(rows_open(path, options), windows, out, stream) ||
+           allocate_strip(options, stream, source);
+}
+
+bool strips_cut(const read_options *options, row_windows windows, const result *out, strips *stream,
+                image *source)
+{
+    const int64_t *size = source->view.size;
+    const int64_t page_samples = size[AXIS_C] * size[AXIS_H] * size[AXIS_W];
+
+    if (size[AXIS_N] * page_samples < 2 * (int64_t)STRIP_SAMPLES ||
+        page_samples < ROWS_MIN_BYTES / ROWS_MIN_PAGE_FRACTION ||
+        !adopt_reader(rows_open_image(source), windows, out, stream))
+        return true;
+    stream->loaded = *source;
+    return allocate_strip(options, stream, source);
 }
 
 double strips_count(const strips *stream)
@@ -526,4 +550,5 @@ void strips_close(strips *stream)
 {
     rows_close(stream->reader);
     stream->reader = NULL;
+    image_free(&stream->loaded);
 }

@@ -26,6 +26,7 @@ row_windows slab_windows(int64_t taps, conv_depth_window window, conv_padding pa
 
 typedef struct strips {
     row_reader *reader; /* NULL if the image is read in one piece. */
+    image loaded;       /* What the reader reads, after strips_cut(). */
     const char *path;
     int64_t pages, page_rows; /* Of the whole input. */
     int64_t slice_pages;      /* With --volume, the file's pages in one slice; else 0. */
@@ -43,6 +44,13 @@ typedef struct strips {
  */
 bool strips_open(const char *path, const read_options *options, row_windows windows,
                  const result *out, strips *stream, image *source);
+
+/*
+ * Likewise after strips_open() has declined, for a `source` that was then loaded whole. This keeps
+ * the intermediate images small. If it opens a reader, `stream` takes over the loaded image.
+ */
+bool strips_cut(const read_options *options, row_windows windows, const result *out, strips *stream,
+                image *source);
 
 /* The approximate number of strips. */
 double strips_count(const strips *stream);

@@ -15,13 +15,23 @@ exit_status transform_open(const char *source, const char *output, const result_
     return result_open(output, settings, &files->output);
 }
 
+/* A compound kernel needs two images of floats, which should not have a large source's size. */
+static bool load_source(transform *files, row_windows windows)
+{
+    const read_options *options = &files->common->reading;
+
+    return image_load(files->path, options, &files->source) &&
+           (!files->output.needs_floats ||
+            strips_cut(options, windows, &files->output, &files->stream, &files->source));
+}
+
 bool transform_read(transform *files, row_windows windows)
 {
     const read_options *options = &files->common->reading;
 
     if (!strips_open(files->path, options, windows, &files->output, &files->stream,
                      &files->source) ||
-        (!files->stream.reader && !image_load(files->path, options, &files->source)))
+        (!files->stream.reader && !load_source(files, windows)))
         return false;
     notify_of_warning(files->path, &files->source);
     nodata_apply(&files->output.settings.nodata, &files->source);

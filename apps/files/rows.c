@@ -92,6 +92,37 @@ void rows_copy(const conv_tensor *from, const conv_tensor *to)
             memmove(view_row(to, n, c, 0), view_row(from, n, c, 0), plane_bytes(to));
 }
 
+static bool copy_from_image(row_reader *in, int64_t page, int64_t top, const conv_tensor *rows)
+{
+    const conv_tensor one = conv_tensor_slice(*(const conv_tensor *)in->state, AXIS_N, page, 1);
+    const conv_tensor from = conv_tensor_slice(one, AXIS_H, top, rows->size[AXIS_H]);
+
+    rows_copy(&from, rows);
+    return true;
+}
+
+row_reader *rows_open_image(const image *whole)
+{
+    const conv_tensor *view = &whole->view;
+    image header = *whole;
+    bool is_packed = image_describe(&header, view->type, view->size, INT64_MAX);
+
+    for (int axis = AXIS_C; axis <= AXIS_W; axis++)
+        is_packed &= view->size[axis] == 1 || view->stride[axis] == header.view.stride[axis];
+    row_reader *in = is_packed ? malloc(sizeof *in) : NULL;
+    conv_tensor *samples = in ? malloc(sizeof *samples) : NULL;
+    if (!samples) {
+        free(in);
+        return NULL;
+    }
+    *samples = *view;
+    header.maxval = whole->maxval;
+    header.storage = header.part_list = NULL;
+    header.file = (input){0};
+    *in = (row_reader){.header = header, .decode = copy_from_image, .state = samples};
+    return in;
+}
+
 static bool decode(row_reader *in, int64_t page, int64_t top, const conv_tensor *rows)
 {
     const bool decoded = in->decode(in, page, top, rows);

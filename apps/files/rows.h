@@ -33,6 +33,9 @@ row_reader *rows_open(const char *path, const read_options *options);
 /* Likewise for an open file, which it takes over in any case, and for any threshold. */
 row_reader *rows_open_input(input file, const read_options *options, size_t min_bytes);
 
+/* Reads from an image in memory, which must outlive the reader. NULL if its rows are not packed. */
+row_reader *rows_open_image(const image *whole);
+
 /*
  * Fills a view of one page, with the header's layout, from row `top` on. Going back may make the
  * decoder start again. Fails if the file has changed since it was opened.

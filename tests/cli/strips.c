@@ -89,6 +89,27 @@ TEST(strips_of_a_volume_match_one_piece)
     check_against_one_piece("rank --volume --dilate 3", "in.npy", "npy");
 }
 
+/* The file is too small to be streamed. The same array in Fortran order stays in one piece. */
+TEST(compound_kernels_cut_a_loaded_image_into_strips)
+{
+    enum { HEIGHT = 4100, WIDTH = 2051 };
+    uint8_t *values = malloc(COUNT);
+
+    REQUIRE(values);
+    for (uint32_t i = 0; i < COUNT; i++)
+        values[i] = (uint8_t)(i * 2654435761U >> 8);
+    write_npy("rows.npy", "|u1", "False", "4100, 2051", values, COUNT);
+    for (uint32_t i = 0; i < COUNT; i++)
+        values[i] = (uint8_t)((i % HEIGHT * WIDTH + i / HEIGHT) * 2654435761U >> 8);
+    write_npy("columns.npy", "|u1", "True", "4100, 2051", values, COUNT);
+    free(values);
+    shell(
+        "for f in rows columns; do conv filter $f.npy $f.pgm --kernel unsharp:0.5,1 --border wrap "
+        "--explain 2>$f.txt; done; cmp rows.pgm columns.pgm && grep -q ^strips: rows.txt && "
+        "! grep -q ^strips: columns.txt");
+    CHECK(ended_with(0, NULL));
+}
+
 TEST(strips_wrap_around_and_stretch)
 {
     write_array("in.npy", "4100, 2051");
