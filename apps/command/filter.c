@@ -33,6 +33,8 @@ static bool check_usage(const filter_settings *settings)
                                     settings->dilation.names_depth || settings->pad.names_depth,
                                 settings->output.volume))
         return false;
+    if (settings->kernel.source == KERNEL_SOBEL_Z && !settings->output.volume)
+        return FAIL("sobel-z runs along the depth, so it needs --volume");
     if (settings->unit_sum && compound_is_named(&settings->kernel))
         return FAIL("--unit-sum cannot go with %s, whose sum is fixed", settings->kernel.text);
     if (settings->bias && settings->kernel.source == KERNEL_GRADIENT)
@@ -277,6 +279,7 @@ const command filter_command = {
                "\n"
                "With --volume, kernels have a depth: gauss:SZ,SY,SX, box:DxHxW, or an array of\n"
                "D x H x W. So have the named kernels, and strides and dilations of N or DxHxW.\n"
+               "sobel-z is the difference along the depth.\n"
                "\n"
                "Borders, by what lies left of a b c d:\n"
                "  reflect101   d c b (default)     wrap         b c d\n"

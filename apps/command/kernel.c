@@ -13,7 +13,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define NAMED_KERNELS "sobel-x|sobel-y|laplace|sharpen"
+#define NAMED_KERNELS "sobel-x|sobel-y|sobel-z|laplace|sharpen"
 
 /* No fast algorithm takes a longer column or row. */
 enum { MAX_SIDE = 16384, MAX_SIGMA = (MAX_SIDE - 1) / 8, MAX_WEIGHTS = 1 << 26 };
@@ -161,14 +161,14 @@ static bool make_blur(const kernel_spec *spec, int axis, conv_tensor *line)
     return true;
 }
 
-/* `tube` is NULL for an image. */
-static bool make_sobel(conv_tensor *along, conv_tensor *across, conv_tensor *tube)
+/* `also_across` is NULL for an image. */
+static bool make_sobel(conv_tensor *along, conv_tensor *across, conv_tensor *also_across)
 {
     const conv_tensor difference = conv_tensor_vector((const float[]){-1, 0, 1}, 3);
     const conv_tensor smoothing = conv_tensor_vector((const float[]){1, 2, 1}, 3);
 
     return copy_values(&difference, along) && copy_values(&smoothing, across) &&
-           (!tube || copy_values(&smoothing, tube));
+           (!also_across || copy_values(&smoothing, also_across));
 }
 
 /* The identity times `sum`, plus the Laplacian of so many axes times `arm`. */
@@ -291,6 +291,8 @@ bool kernel_load(const kernel_spec *spec, bool is_volume, kernel *out)
         return make_sobel(&out->row, &out->column, tube);
     case KERNEL_SOBEL_Y:
         return make_sobel(&out->column, &out->row, tube);
+    case KERNEL_SOBEL_Z:
+        return make_sobel(&out->tube, &out->column, &out->row);
     case KERNEL_LAPLACE:
         return make_cross(2 + is_volume, 0, 1, &out->weights);
     case KERNEL_SHARPEN:

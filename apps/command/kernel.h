@@ -10,6 +10,7 @@
 typedef enum kernel_source {
     KERNEL_SOBEL_X,
     KERNEL_SOBEL_Y,
+    KERNEL_SOBEL_Z,
     KERNEL_LAPLACE,
     KERNEL_SHARPEN,
     KERNEL_GAUSS,

@@ -74,7 +74,7 @@ bool result_widens_to_floats(const result *out, conv_type source_type)
 /* Where the format forces fewer bits on integers, they are scaled so that white stays white. */
 static double depth_scale(const result *out)
 {
-    const bool is_forced = !out->settings.type.given && out->source->view.type == CONV_U16 &&
+    const bool is_forced = !out->settings.type.given && sample_bytes(out->source->view.type) == 2 &&
                            out->stored.view.type == CONV_U8;
     return is_forced ? (double)out->stored.maxval / out->source->maxval : 1;
 }
@@ -299,9 +299,9 @@ static void report_losses(const result *out, const clip_stats *lost)
     if (!out->settings.type.given && !out->format->is_array && view->type != own)
         notify("%s: %s cannot hold %s, so samples were %s to %s; .tif or .npy keeps them", path,
                format, type_name(own),
-               out->settings.stretch ? "stretched"
-               : own == CONV_U16     ? "scaled"
-                                     : "rounded",
+               out->settings.stretch   ? "stretched"
+               : depth_scale(out) != 1 ? "scaled"
+                                       : "rounded",
                type_name(view->type));
     if (lost->clipped > 0)
         notify("%s: %" PRId64 " of %zu samples were clipped to %" PRId32 "..%" PRId32

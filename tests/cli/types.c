@@ -55,6 +55,14 @@ TEST(i16_keeps_its_type)
     ended_with(0, "2 of 3 samples were clipped to 0..65535");
 }
 
+TEST(i16_keeps_white_where_the_format_forces_8_bits)
+{
+    write_npy("in.npy", "<i2", "False", "1, 3", (int16_t[]){-1000, 6554, 32767}, 6);
+    shell("conv filter in.npy out.pgm --kernel box:1");
+    CHECK(ended_with(0, "scaled to u8") && ended_with(0, "1 of 3 samples were clipped"));
+    check_row("out.pgm", CONV_U8, (double[]){0, 51, 255}, 3);
+}
+
 TEST(f64_keeps_its_type_and_its_precision)
 {
     const double values[] = {1e9 + 0.1, -1e300, 0.1};

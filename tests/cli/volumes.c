@@ -28,6 +28,8 @@ TEST(volumes_take_kernels_with_a_depth)
     check_job("filter --kernel box:2x1x1 --border zero --pad 0,0,0,0,0,1 --stride 2", "2 1 1",
               "5.5 50");
     check_job("filter --kernel laplace --border zero --stride 1x2x2", "3 1 1", "9 91 -90");
+    check_job("filter --kernel sobel-z --border replicate --stride 1x2x2", "3 1 1",
+              "252 2772 2520");
     check_job("filter --kernel gauss:0.01,0,0 --stride 2x1x2", "2 2 1", "1 3 100 300");
 }
 
@@ -74,6 +76,7 @@ TEST(volumes_and_flat_images_are_not_confused)
     is_refused("flat.npy", "--kernel gauss:1 --volume", 1, "this is a flat 2x2 image");
     is_refused("flat.npy", "--kernel in.npy", 1, "has 3 axes; a stack takes it with --volume");
     is_refused("flat.npy", "--kernel gauss:1,2,3", 2, "needs --volume");
+    is_refused("flat.npy", "--kernel sobel-z", 2, "needs --volume");
     is_refused("in.npy", "--kernel flat.npy --volume", 1, "D x H x W");
     is_refused("in.npy", "--kernel gauss:1,-2,3 --volume", 2, "gauss:1,-2,3");
 }

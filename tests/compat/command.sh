@@ -142,6 +142,7 @@ test_filter() {
     ends o.npy f4 0 8 8 0
     conv filter in.pgm o.npy --kernel sobel-y
     ends o.npy f4 0 0 0 0
+    exits 2 conv filter in.pgm o.npy --kernel sobel-z
     conv filter in.pgm o.npy --kernel laplace
     ends o.npy f4 2 0 0 -2
     conv filter in.pgm o.npy --kernel sharpen
