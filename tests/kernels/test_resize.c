@@ -43,7 +43,7 @@ static void check_sum_floats(void)
 
 static float sample_of(const convi_resize_horizontal *p, ptrdiff_t row, ptrdiff_t x)
 {
-    if (p->from)
+    if (p->row_weights[row][0] == 0)
         return p->from[row * p->from_stride + x];
     const float *weights = p->row_weights[row];
     return weights[0] * p->rows[row][0][x] +
@@ -58,7 +58,6 @@ static void draw_blends(convi_resize_horizontal *p)
             p->rows[r][t] = p->from + (r + t) % CONVI_RESIZE_ROWS * p->from_stride;
             p->row_weights[r][t] = (float)draw(1 - t, 3);
         }
-    p->from = NULL;
 }
 
 /* One output by the contract. A group of one pixel has one weight for all its channels. */

@@ -235,6 +235,24 @@ TEST(resize_reads_nothing_past_reversed_pixels)
     conv_context_destroy(ctx);
 }
 
+/* Weights that add up to a little over 1 make the sums of the last rows overflow. */
+TEST(resize_rounds_to_nearest_beside_an_overflow)
+{
+    conv_context *ctx = test_context(0);
+    rng random = {test_seed()};
+    for (int64_t width = 80; width < 90 && !test_failed(); width++) {
+        problem p = resize_create(&random, (const int64_t[]){1, 1, 30, 76, 13, width}, CONV_F32, 0,
+                                  CONV_U16, 0);
+        tensor_fill(&p.input.view, &random, 0, 1000);
+        for (int64_t i = 0; i < (int64_t)20 * 76; i++)
+            tensor_store(&p.input.view, 0, 0, 10 + i / 76, i % 76, FLT_MAX);
+        p.resize.method = CONV_RESIZE_AREA;
+        check_all_configs(ctx, &p);
+        problem_destroy(&p);
+    }
+    conv_context_destroy(ctx);
+}
+
 /* On a flat image the rounding errors of a long sum can all have one sign. */
 TEST(resize_by_huge_factors)
 {

@@ -194,8 +194,9 @@ static convi_estimate configure_two_passes(const conv_context *ctx, const convi_
     r->base = convi_cpu_op_of(ctx, sizeof *op, convi_separable_resize_compute, pack_tables);
     r->in = p->in;
     r->out = p->out;
-    /* An overflow in a cubic's partial sums is put right in f64. */
-    if (!convi_is_integer(p->in.type) && convi_resize_overshoots(&p->resize))
+    /* Saturating would spoil a cubic, and truncate integers, so those are redone in f64. */
+    if (!convi_is_integer(p->in.type) &&
+        (convi_resize_overshoots(&p->resize) || convi_is_integer(p->out.type)))
         r->base.overflow_scale = 0;
     else
         r->base.saturates = !convi_is_integer(p->in.type);
