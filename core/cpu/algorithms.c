@@ -28,29 +28,20 @@ const convi_algorithm *const convi_cpu_convolutions[] = {
 const convi_algorithm *const convi_cpu_volume_convolutions[] = {&convi_cpu_slices, NULL};
 
 const convi_algorithm *const convi_cpu_poolings[] = {
-    &convi_cpu_pool_direct,
-    &convi_cpu_pool_planes,
-    &convi_cpu_pool_pixels,
-    &convi_cpu_pool_box,
-    &convi_cpu_pool_lines,
-    &convi_cpu_pool_blocks,
-    &convi_cpu_pool_batched,
-    &convi_cpu_pool_row_blocks,
-    &convi_cpu_pool_integer,
-    &convi_cpu_pool_extremum,
-    &convi_cpu_pool_general,
-    NULL,
+    &convi_cpu_pool_direct,   &convi_cpu_pool_planes,     &convi_cpu_pool_pixels,
+    &convi_cpu_pool_box,      &convi_cpu_pool_lines,      &convi_cpu_pool_blocks,
+    &convi_cpu_pool_batched,  &convi_cpu_pool_row_blocks, &convi_cpu_pool_integer,
+    &convi_cpu_pool_extremum, &convi_cpu_pool_general,    NULL,
 };
 
 const convi_algorithm *const convi_cpu_rank_filters[] = {
-    /* Minimum and maximum. */
     &convi_cpu_rank_extremum,
-
-    /* Median. */
-    &convi_cpu_median_square,    &convi_cpu_median_network,
-    &convi_cpu_median_histogram, &convi_cpu_median_ordinal,
-
-    &convi_cpu_rank_general,     NULL,
+    &convi_cpu_median_square,
+    &convi_cpu_median_network,
+    &convi_cpu_median_histogram,
+    &convi_cpu_median_ordinal,
+    &convi_cpu_rank_general,
+    NULL,
 };
 
 const convi_algorithm *const convi_cpu_resizes[] = {&convi_cpu_resize, &convi_cpu_resize_general,

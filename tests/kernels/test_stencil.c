@@ -110,7 +110,7 @@ static void check_symmetric_horizontal(void)
         rows[i % lanes * stride + i / lanes] = plain_symmetric(&taps, columns + i, spacing * lanes);
     if (!trial.is_reference)
         CALL(symmetric->horizontal)
-        (&taps, columns, count, spacing, rows, stride, &(convi_prefetch){0});
+    (&taps, columns, count, spacing, rows, stride, &(convi_prefetch){0});
     discard(columns, samples * lanes);
 }
 
