@@ -44,6 +44,16 @@
     _mm512_loadu_ps(__builtin_memcpy((float[16]){0}, from, MASKED_BYTES(mask)))
 #undef _mm512_mask_storeu_ps
 #define _mm512_mask_storeu_ps(to, mask, a) __builtin_memcpy(to, (__m512[]){a}, MASKED_BYTES(mask))
+#define _mm512_maskz_loadu_epi8(mask, from)                                                        \
+    _mm512_loadu_si512(__builtin_memcpy((char[64]){0}, from, __builtin_popcountll(mask)))
+#define _mm512_mask_storeu_epi8(to, mask, a)                                                       \
+    __builtin_memcpy(to, (__m512i[]){a}, __builtin_popcountll(mask))
+#define _mm512_mask_sub_epi16(c, mask, a, b) _mm512_mask_mov_epi16(c, mask, _mm512_sub_epi16(a, b))
+/* SIMDe 0.7 gives this alias the arguments of the masked form. */
+#undef _mm512_madd_epi16
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
+#define _mm512_testn_epi8_mask(a, b) ((__mmask64)~_mm512_test_epi8_mask(a, b))
+#define _mm512_testn_epi16_mask(a, b) ((__mmask32)~_mm512_test_epi16_mask(a, b))
 
 #undef _mm512_mask_loadu_ps
 #define _mm512_mask_loadu_ps emulated_mask_loadu_ps
