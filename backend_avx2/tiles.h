@@ -30,6 +30,7 @@
 #define GEMM_KR2_NR_VECTORS 0
 
 /* On Zen 4, a stride of 2 gains a fifth from few columns and from prefetching the next line. */
+/* X(side, is separable, rows), as for AVX-512. */
 #define STENCILS(X) X(3, 1, 8) X(3, 0, 4) X(5, 1, 8)
 #define SYMMETRIC_OUTPUTS 4
 

@@ -25,8 +25,6 @@
 #define GEMM_MR(vectors) ((vectors) <= 2 ? 8 : 6)
 #define GEMM_KR2_NR_VECTORS 0
 
-#define STENCILS(X)
-
 #define SLIDING_ROWS 4
 #define SLIDING_COLUMNS 32
 #define SLIDING_PREFETCH_BYTES 0
@@ -62,8 +60,6 @@
 #define GEMM_NR_VECTORS 2
 #define GEMM_MR(vectors) 4
 #define GEMM_KR2_NR_VECTORS 0
-
-#define STENCILS(X)
 
 #define SLIDING_ROWS 1
 #define SLIDING_COLUMNS 32

@@ -26,6 +26,5 @@
 
 /* X(taps, stride, pixels, permutes). A single tap must be listed both with and without permutes. */
 #define DEPTHWISE_TILES(X) X(3, 1, 8, 0) X(1, 1, 8, 0) X(1, 1, 8, 1)
-#define STENCILS(X)
 
 #endif

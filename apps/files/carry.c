@@ -70,9 +70,10 @@ static void update_shape(const image_change *change, image *out)
             strchr(",]", at[length]) && (at + length == end) == (before[AXIS_C] == 1))
             found = at;
     const char *depth =
-        change->grid.z.stride ? shape_find_axes(text, before[AXIS_N], &(stack_axes){0}) : NULL;
+        change->grid.z.stride != 0 ? shape_find_axes(text, before[AXIS_N], &(stack_axes){0}) : NULL;
     if (!found || before[AXIS_C] != after[AXIS_C] || change->source->meta.is_single_page ||
-        (change->grid.z.stride && (!depth || depth >= found)) || !part_stream_open(&stream, out)) {
+        (change->grid.z.stride != 0 && (!depth || depth >= found)) ||
+        !part_stream_open(&stream, out)) {
         parts_lose(out, PART_BIT(PART_SHAPE));
         return;
     }

@@ -174,9 +174,12 @@ static bool is_faster_transposed(const conv_context *ctx, const convi_problem *p
 /* A single line of pixels is best a row on the CPU, and may be best a column on a GPU. */
 static bool should_transpose(const conv_context *ctx, const convi_problem *p)
 {
+    const bool is_gpu = ctx->device->gpu != NULL;
+    if (p->kind == CONVI_RANK) /* These footprints are the same in either order. */
+        return !is_gpu && p->in.w == 1 && p->out.w == 1 && p->out.h >= MIN_TRANSPOSED_HEIGHT &&
+               (!p->rank.footprint || p->x.taps == 1);
     if ((p->kind != CONVI_CONVOLUTION && p->kind != CONVI_POOLING) || convi_is_staged(ctx, p))
         return false;
-    const bool is_gpu = ctx->device->gpu != NULL;
     if (is_gpu && p->in.h == 1 && p->out.h == 1 && p->out.w >= MIN_TRANSPOSED_HEIGHT)
         return is_faster_transposed(ctx, p, 1);
     if (!is_narrow(p, &p->in) || !is_narrow(p, &p->out) || p->out.h < MIN_TRANSPOSED_HEIGHT)

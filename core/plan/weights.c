@@ -56,6 +56,33 @@ static conv_status pack(const convi_problem *p, const char *name, const conv_ten
     return status;
 }
 
+static int largest_exponent(const convi_problem *p, const void *reals, ptrdiff_t count)
+{
+    double largest = 0;
+    int exponent;
+    for (ptrdiff_t i = 0; i < count; i++)
+        largest = fabs(convi_real(p, reals, i)) > largest ? fabs(convi_real(p, reals, i)) : largest;
+    frexp(largest, &exponent);
+    return exponent;
+}
+
+/*
+ * Moves a power of two between a column and a row of very unlike sizes, so that the first pass
+ * neither overflows nor underflows where the kernel as a whole would not.
+ */
+static void balance_factors(const convi_problem *p, void *column, void *row)
+{
+    enum { MAX_SHIFT = 8 };
+    const int shift =
+        (largest_exponent(p, column, p->y.taps) - largest_exponent(p, row, p->x.taps)) / 2;
+    if (convi_abs(shift) <= MAX_SHIFT)
+        return;
+    for (ptrdiff_t y = 0; y < p->y.taps; y++)
+        convi_set_real(p, column, y, ldexp(convi_real(p, column, y), -shift));
+    for (ptrdiff_t x = 0; x < p->x.taps; x++)
+        convi_set_real(p, row, x, ldexp(convi_real(p, row, x), shift));
+}
+
 conv_status convi_problem_load_weights(const conv_context *ctx, const conv_desc *desc,
                                        convi_problem *problem, void **storage)
 {
@@ -77,6 +104,8 @@ conv_status convi_problem_load_weights(const conv_context *ctx, const conv_desc 
         if (status == CONV_OK)
             status = pack(problem, "the row", &desc->row, desc->flip, 0,
                           packed + problem->y.taps * bytes);
+        if (status == CONV_OK)
+            balance_factors(problem, packed, packed + problem->y.taps * bytes);
         if (status == CONV_OK && tube > 0) {
             char *reals = packed + (filter - tube) * bytes;
             problem->any_tube = reals;

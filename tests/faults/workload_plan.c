@@ -97,7 +97,7 @@ static conv_desc describe(const struct plan_problem *p)
         desc.weights = workload_noise(conv_tensor_planar(NULL, CONV_F32, p->channels,
                                                          p->channels / p->groups, p->taps, p->taps),
                                       1);
-    for (int64_t i = 0; p->kind == BOX && i < p->taps; i++)
+    for (int64_t i = 0; p->kind == BOX && desc.row.data && i < p->taps; i++)
         ((float *)desc.row.data)[i] = 1 / (float)p->taps;
     if (p->kind == LAYER)
         desc.bias = workload_noise(conv_tensor_vector(NULL, p->channels), 2);

@@ -9,6 +9,7 @@ enum { MAX_LINES = 64 };
 static float stencil_sample(const convi_stencil_band *b, int side, const float *row, int kx,
                             ptrdiff_t x)
 {
+    REQUIRE(row);
     const ptrdiff_t at = x + (kx - side / 2) * b->spacing, right = b->width - trial.lanes;
     if (at >= 0 && at < b->width)
         return row[at];
@@ -46,8 +47,8 @@ static void draw_edge_tap(ptrdiff_t first, ptrdiff_t width, convi_edge_tap *tap)
 static void check_stencil(void)
 {
     const convi_stencil_kernel *k = &trial.tested->stencil[trial.row];
-    const float *rows[MAX_LINES];
-    convi_edge_tap edges[2 * CONVI_MAX_STENCIL_SIDE];
+    const float *rows[MAX_LINES] = {NULL};
+    convi_edge_tap edges[2 * CONVI_MAX_STENCIL_SIDE] = {{0}};
     convi_stencil_band b = {rows, .edges = edges, .border_value = fraction()};
     b.rows = sweep(1, k->rows);
     b.spacing = draw(1, trial.lanes / (k->side / 2 + 1));
@@ -89,12 +90,12 @@ static void check_symmetric_vertical(void)
     const convi_symmetric_taps taps = any_symmetric_taps();
     const ptrdiff_t lanes = trial.lanes, count = lanes * draw(1, 4),
                     depth = lanes + 2 * taps.radius;
-    const float *lines[MAX_LINES], *in = hard_fractions(depth * count);
+    const float *lines[MAX_LINES] = {NULL}, *in = hard_fractions(depth * count);
     float *columns = output(CONV_F32, count * lanes);
     for (ptrdiff_t i = 0; i < depth; i++)
         lines[i] = in + i * count;
     for (ptrdiff_t i = 0; trial.is_reference && i < count * lanes; i++)
-        columns[i] = plain_symmetric(&taps, lines[i % lanes] + i / lanes, count);
+        columns[i] = plain_symmetric(&taps, in + i % lanes * count + i / lanes, count);
     if (!trial.is_reference)
         CALL(symmetric->vertical)(&taps, lines, count, columns);
 }

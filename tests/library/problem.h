@@ -29,11 +29,10 @@ typedef struct problem {
     guarded input, output, residual, weights, column, row, bias;
     bool in_place; /* A run starts by copying the residual to the output, and reads it there. */
     bool is_hard;  /* The input is not noise, so rounding errors may not cancel. */
-    bool pools;    /* `pool` describes the operation, and `desc` holds its defaults. */
+    /* One of these says that `pool`, `rank` or `resize` describes the operation, and not `desc`. */
+    bool pools, ranks, resizes;
     conv_pool_desc pool;
-    bool ranks; /* Likewise for `rank`, whose footprint lies in `weights`. */
-    conv_rank_desc rank;
-    bool resizes; /* Likewise for `resize`. */
+    conv_rank_desc rank; /* Its footprint lies in `weights`. */
     conv_resize_desc resize;
 } problem;
 

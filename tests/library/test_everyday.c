@@ -5,6 +5,7 @@
 #include "reference.h"
 #include "run_config.h"
 
+#include <float.h>
 #include <pthread.h>
 #include <string.h>
 
@@ -72,6 +73,33 @@ TEST(a_product_of_whole_numbers_stays_exact)
     set_product(&p, column, row);
     check_exactly(ctx, &p);
     problem_destroy(&p);
+    conv_context_destroy(ctx);
+}
+
+TEST(a_product_of_unlike_factors_keeps_the_range)
+{
+    static const double SAMPLES[] = {-FLT_MAX, 1e-25}, RATIOS[] = {1e15, 1e-15};
+    conv_context *ctx = test_context(0);
+    rng random = {test_seed()};
+    for (int i = 0; i < 8; i++) {
+        const int64_t side = i & 4 ? 31 : 5;
+        problem p = problem_create(&random,
+                                   (problem_shape){.height = 70,
+                                                   .width = 80,
+                                                   .kernel_height = side,
+                                                   .kernel_width = side,
+                                                   .form = WEIGHTS_SEPARABLE,
+                                                   .border = CONV_BORDER_REFLECT},
+                                   NULL);
+        const double tap = 1 / (double)side, ratio = RATIOS[i & 1], sample = SAMPLES[i >> 1 & 1];
+        const run_config r = run_config_default(ctx);
+        tensor_fill(&p.desc.column, &random, tap * ratio, tap * ratio);
+        tensor_fill(&p.desc.row, &random, tap / ratio, tap / ratio);
+        tensor_fill(&p.input.view, &random, sample, sample);
+        if (run_config_run(&r, &p))
+            check_all_outputs(&p, sample, 1e-4 * fabs(sample));
+        problem_destroy(&p);
+    }
     conv_context_destroy(ctx);
 }
 

@@ -52,3 +52,27 @@ TEST(rank_takes_the_largest_rectangle_at_once)
     desc.height = desc.width = 1 << 26;
     check_known(desc, largest);
 }
+
+/* The CPU filters a long single column as a row. On a ramp, an extreme is one end of the window. */
+TEST(rank_of_a_column_keeps_its_origin)
+{
+    enum { LENGTH = 300 };
+    conv_context *ctx = test_context(0);
+    rng random = {1};
+    conv_rank_desc desc = CONV_RANK_DESC_INIT;
+    desc.rank = CONV_RANK_MAX;
+    desc.border = CONV_BORDER_WRAP;
+    desc.height = 7;
+    desc.origin_y = 1;
+    problem p =
+        rank_create(&random, (rank_shape){.type = CONV_U16, .height = LENGTH, .width = 1}, desc);
+    double wanted[LENGTH];
+    for (int y = 0; y < LENGTH; y++) {
+        tensor_store(&p.input.view, 0, 0, y, 0, y);
+        wanted[y] = y < 4 || y + 2 >= LENGTH ? LENGTH - 1 : y + 2;
+    }
+    FOR_EACH_RUN_CONFIG (r, ctx)
+        rank_check(&r, &p, wanted);
+    problem_destroy(&p);
+    conv_context_destroy(ctx);
+}

@@ -138,8 +138,10 @@ TEST(volume_separable_kernels_are_found)
     conv_context *ctx = test_context(1);
     const conv_tensor stack = conv_tensor_volume(NULL, CONV_U16, 1, 40, 50, 60);
     float weights[TAPS];
-    for (int i = 0; i < TAPS; i++)
-        weights[i] = (float)((1 + i % SIDE) * (2 + i / SIDE % SIDE) * (3 + i / SIDE / SIDE)) / 7e4f;
+    for (int i = 0; i < TAPS; i++) {
+        const int product = (1 + i % SIDE) * (2 + i / SIDE % SIDE) * (3 + i / SIDE / SIDE);
+        weights[i] = (float)product / 7e4f;
+    }
     conv_desc desc = CONV_DESC_INIT;
     desc.volume = 1;
     desc.padding = CONV_PAD_SAME;

@@ -39,7 +39,7 @@ const everyday_job everyday_jobs[] = {
     {"more/shrink-cubic", EVERYDAY_RESIZE, .method = CONV_RESIZE_CUBIC, .scale = 0.61},
     {"more/enlarge-linear", EVERYDAY_RESIZE, .method = CONV_RESIZE_LINEAR, .scale = 1.5},
     {"more/enlarge-cubic", EVERYDAY_RESIZE, .method = CONV_RESIZE_CUBIC, .scale = 1.27},
-    {NULL}};
+    {.name = NULL}};
 
 /* Up to 7 taps, OpenCV's Gaussians are whole numbers over a power of two. */
 static void make_gaussian(everyday_case *c)

@@ -5,6 +5,8 @@
 #include "base/arith.h"
 #include "kernels/isa.h"
 
+#ifdef STENCILS
+
 /* The compile-time constants of one specialisation. */
 typedef struct shape {
     int side;
@@ -108,3 +110,9 @@ STENCILS(DEFINE)
 
 #define LIST(side, is_separable, rows) {run_##side##_##is_separable, side, is_separable, rows},
 const convi_stencil_kernel ISA_NAME(stencil)[] = {STENCILS(LIST){NULL, 0, 0, 0}};
+
+#else
+
+const convi_stencil_kernel ISA_NAME(stencil)[] = {{NULL, 0, 0, 0}};
+
+#endif
