@@ -98,7 +98,7 @@ static conv_desc describe(const struct plan_problem *p)
                                                          p->channels / p->groups, p->taps, p->taps),
                                       1);
     for (int64_t i = 0; p->kind == BOX && desc.row.data && i < p->taps; i++)
-        ((float *)desc.row.data)[i] = 1 / (float)p->taps;
+        ((float *)desc.row.data)[i] = 0.25F;
     if (p->kind == LAYER)
         desc.bias = workload_noise(conv_tensor_vector(NULL, p->channels), 2);
     return desc;
