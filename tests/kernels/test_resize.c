@@ -43,7 +43,7 @@ static void check_sum_floats(void)
 
 static float sample_of(const convi_resize_horizontal *p, ptrdiff_t row, ptrdiff_t x)
 {
-    if (p->row_weights[row][0] == 0)
+    if (!p->rows[row][0] || !p->rows[row][1])
         return p->from[row * p->from_stride + x];
     const float *weights = p->row_weights[row];
     return weights[0] * p->rows[row][0][x] +
