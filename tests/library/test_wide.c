@@ -232,6 +232,15 @@ TEST(wide_kernels_get_their_algorithms_in_little_memory)
         CHECK(strcmp(conv_plan_algorithm(plan), is_box ? "box" : "smooth") == 0);
         CHECK_THAT(conv_plan_workspace_size(plan), <, 70e6);
         conv_plan_destroy(plan);
+
+        const conv_tensor holed =
+            conv_tensor_interleaved(NULL, CONV_U8, 1, i & 2 ? 4 : 1, 3000, 4000);
+        desc.missing = i & 2 ? CONV_MISSING_ALPHA : CONV_MISSING_VALUE;
+        if (count == MAX_TAPS)
+            continue;
+        REQUIRE_OK(conv_plan_create(ctx, &desc, &holed, &holed, NULL, &plan));
+        CHECK_THAT(conv_plan_workspace_size(plan), <, 140e6);
+        conv_plan_destroy(plan);
     }
     conv_context_destroy(ctx);
 }

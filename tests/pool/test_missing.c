@@ -407,6 +407,67 @@ TEST(missing_tiles_and_folded_kernels)
     conv_context_destroy(ctx);
 }
 
+static problem create_wide_blur(rng *random, problem_shape shape, conv_missing missing)
+{
+    shape.form = WEIGHTS_SEPARABLE;
+    shape.border = (conv_border)random_int(random, 0, CONV_BORDER_WRAP);
+    conv_desc desc = CONV_DESC_INIT;
+    desc.padding = CONV_PAD_SAME;
+    desc.border_value = random_chance(random, 50) ? 0 : 3;
+    problem p = problem_create(random, shape, &desc);
+    const conv_tensor axes[] = {reference_image(&p.desc.column), reference_image(&p.desc.row)};
+    for (int i = 0; i < COUNT_OF(axes); i++) {
+        const double taps = (double)axes[i].size[3];
+        for (int64_t x = 0; x < axes[i].size[3]; x++)
+            tensor_store(&axes[i], 0, 0, 0, x,
+                         2 / taps * exp(-12 * pow((double)x / taps - 0.5, 2)));
+    }
+    add_missing(&p, random, missing);
+    return p;
+}
+
+/* Gaussians that are long enough for `smooth` to use moments, along one axis at a time. */
+TEST(missing_wide_blurs)
+{
+    static const int64_t sizes[][4] = {{330, 9, 131, 3}, {7, 600, 3, 131}};
+    rng random = {test_seed()};
+    conv_context *ctx = test_context(0);
+    for (int i = 0; i < test_scaled(24) && !test_failed(); i++) {
+        const int64_t *size = sizes[i % 2];
+        const conv_missing missing = i & 2 ? CONV_MISSING_ALPHA : draw_missing(&random);
+        problem_shape shape = draw_shape(&random, missing, 1);
+        shape.height = size[0];
+        shape.width = size[1];
+        shape.kernel_height = size[2];
+        shape.kernel_width = size[3];
+        problem p = create_wide_blur(&random, shape, missing);
+        check_missing(ctx, &p, &random);
+    }
+    conv_context_destroy(ctx);
+}
+
+/* Only the windows in the hole need the plain colours, and each task starts on those afresh. */
+TEST(missing_wide_blurs_ignore_the_threads)
+{
+    rng random = {test_seed()};
+    conv_context *few = test_context(1), *many = test_context(5);
+    for (int i = 0; i < 4; i++) {
+        const problem_shape shape = {.channels = 4,
+                                     .height = 700,
+                                     .width = 600,
+                                     .kernel_height = 201,
+                                     .kernel_width = 201,
+                                     .in_layout = LAYOUT_INTERLEAVED,
+                                     .out_layout = LAYOUT_INTERLEAVED};
+        problem p = create_wide_blur(&random, shape, i % 2 ? CONV_MISSING_ALPHA : CONV_MISSING_NAN);
+        const run_config r = run_config_default(few);
+        CHECK(run_config_compare(&r, many, &p));
+        problem_destroy(&p);
+    }
+    conv_context_destroy(few);
+    conv_context_destroy(many);
+}
+
 /* With 2 threads the tiles run in parallel, and with 16 the work within each tile does. */
 TEST(missing_results_ignore_the_threads)
 {

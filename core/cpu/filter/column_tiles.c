@@ -84,7 +84,8 @@ convi_column_tile convi_tile_at(const convi_tiled_filter *f, ptrdiff_t index)
 
 convi_estimate convi_tiled_schedule(convi_tiled_filter *f, convi_work work)
 {
-    const double budget = fmax(convi_packed_bytes(&f->problem.in), MIN_BUDGET);
+    const int parts = 1 + convi_missing_has_weights(f->problem.missing.method);
+    const double budget = parts * fmax(convi_packed_bytes(&f->problem.in), MIN_BUDGET);
     if (budget < (double)f->problem.workspace_limit)
         f->problem.workspace_limit = (size_t)budget;
     work.strips = convi_tile_count(f);

@@ -1,7 +1,7 @@
 /*
  * Runs backend/missing.h tile by tile, so that the values and the weights stay in the cache. Tiles
  * do not depend on the number of threads. A tile filters its weights only if some output needs
- * them.
+ * them. Wide, smooth kernels need no tiles, and go to smooth.h.
  */
 #include "backend/missing.h"
 
@@ -9,6 +9,7 @@
 #include "base/arith.h"
 #include "base/border.h"
 #include "cpu/cpu.h"
+#include "cpu/filter/smooth.h"
 #include "cpu/rows.h"
 
 #include <stdatomic.h>
@@ -25,7 +26,8 @@ enum {
     SIDE_TO_HALO = 8,
     VOLUME_SIDE_TO_HALO = 3, /* Along z and y, where longer sides would take too much memory. */
     LONG_SIDE = 512,
-    MAX_BINNED_ROWS = 8, /* Their plain sum adds little to the rounding error. */
+    LARGE_SPLIT_BYTES = 24 << 20, /* Beyond this, memory matters more than speed. */
+    MAX_BINNED_ROWS = 8,          /* Their plain sum adds little to the rounding error. */
     GAP_ROWS = 16,
     MAX_GAP_ROW = 2 * ROW_SAMPLES,
     MAX_OFFSET_TAPS = 255, /* Their sum with the offsets is below 2^24, and so is exact. */
@@ -449,7 +451,29 @@ static void avoid_weights(missing_op *self)
         self->filters[k] = (convi_missing_filter){taps, -self->offset};
 }
 
-static conv_status prepare(missing_op *self, const convi_problem *p, const char *algorithm)
+/* The halos of tiles make them slow and large for a wide window. `seconds` is their time. */
+static conv_status try_smooth(const missing_op *self, const convi_problem *p,
+                              const convi_problem *ordinary, const char *algorithm, double seconds,
+                              convi_op **op)
+{
+#if REAL_IS_F64
+    (void)self, (void)p, (void)ordinary, (void)algorithm, (void)seconds, (void)op;
+    return CONV_ERR_UNSUPPORTED;
+#else
+    if (p->kind != CONVI_CONVOLUTION || p->in.d > 0 ||
+        (algorithm && strcmp(algorithm, convi_cpu_smooth.name) != 0))
+        return CONV_ERR_UNSUPPORTED;
+    convi_problem whole = *p;
+    whole.is_forced = algorithm != NULL;
+    const bool is_large = convi_missing_bytes(&self->job, &self->job.split) > LARGE_SPLIT_BYTES;
+    return convi_cpu_smooth_missing(self->ctx, &whole, &self->job.rule, ordinary,
+                                    algorithm || is_large ? INFINITY : seconds, op);
+#endif
+}
+
+/* `*op` becomes either `self` or an operation that does without it. */
+static conv_status prepare(missing_op *self, const convi_problem *p, const char *algorithm,
+                           convi_op **op)
 {
     const conv_context *ctx = self->ctx;
     const convi_missing_job *job = &self->job;
@@ -470,6 +494,9 @@ static conv_status prepare(missing_op *self, const convi_problem *p, const char 
         convi_missing_bytes(job, &job->split) + convi_missing_bytes(job, &job->filtered);
     const double moving = (double)bytes / CONVI_CPU_BYTES_PER_SECOND;
     const double seconds = moving + (p->in.d > 0 ? moving : convi_min_cost(ctx, &ordinary));
+    status = try_smooth(self, p, &ordinary, algorithm, seconds * (double)self->tile_count, op);
+    if (status != CONV_ERR_UNSUPPORTED)
+        return status;
     const bool tiles_in_parallel = self->tile_count >= 2 * (ptrdiff_t)ctx->threads ||
                                    self->tile_count == ctx->threads || seconds < MIN_SHARED_SECONDS;
     self->tile_ctx.threads = tiles_in_parallel ? 1 : ctx->threads;
@@ -498,6 +525,7 @@ static conv_status prepare(missing_op *self, const convi_problem *p, const char 
         return CONV_ERR_MEMORY;
     if (p->kind == CONVI_POOLING && convi_is_integer(p->in.type) && p->in.d == 0)
         avoid_weights(self);
+    *op = &self->op;
     return CONV_OK;
 }
 
@@ -517,10 +545,8 @@ conv_status REAL_NAME(convi_cpu_missing)(const conv_context *ctx, const convi_pr
     if (!self)
         return CONV_ERR_MEMORY;
     *self = (missing_op){.op = {.run = run, .destroy = destroy}, .ctx = ctx, .tile_ctx = *ctx};
-    const conv_status status = prepare(self, problem, algorithm);
-    if (status == CONV_OK)
-        *op = &self->op;
-    else
+    const conv_status status = prepare(self, problem, algorithm, op);
+    if (status != CONV_OK || *op != &self->op)
         destroy(&self->op);
     return status;
 }
