@@ -142,6 +142,9 @@ static double estimate_seconds(const convi_box_op *op, const convi_problem *p, i
     const double per_row = 0.5, per_line = 1.5, per_conversion = 3, per_scan = 5, per_term = 0.8,
                  per_level = 1.5, per_indirect_store = 3, per_strided_sample = 1;
     const double per_band = 100, per_output_row = 20, per_task = 300;
+    /* On images beyond the L1 cache, a filter of reals takes so much longer than these add up to.
+     */
+    const double stalls = p->kind == CONVI_CONVOLUTION && p->in.type == p->compute_type ? 1.3 : 1;
 
     const convi_tiled_filter *f = &op->tiled;
     const double lanes = f->base.kernels->lanes;
@@ -166,7 +169,7 @@ static double estimate_seconds(const convi_box_op *op, const convi_problem *p, i
                                   : fmax(outputs, span * pixel / lanes) *
                                         (per_term * terms + per_level * op->level_count);
     const double row = vertical + horizontal + outputs * write + per_output_row + per_band / band;
-    return CONVI_CYCLES((double)convi_tile_count(f) * (per_task + height * row));
+    return CONVI_CYCLES((double)convi_tile_count(f) * (per_task + height * row * stalls));
 }
 
 /* Whether the roundings of the sums in floats keep the bounds. Each of the tree's adds half. */
