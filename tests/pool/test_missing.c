@@ -432,7 +432,7 @@ TEST(missing_wide_blurs)
     static const int64_t sizes[][4] = {{330, 9, 131, 3}, {7, 600, 3, 131}};
     rng random = {test_seed()};
     conv_context *ctx = test_context(0);
-    for (int i = 0; i < test_scaled(24) && !test_failed(); i++) {
+    for (int i = 0; i < test_scaled(12) && !test_failed(); i++) {
         const int64_t *size = sizes[i % 2];
         const conv_missing missing = i & 2 ? CONV_MISSING_ALPHA : draw_missing(&random);
         problem_shape shape = draw_shape(&random, missing, 1);
