@@ -82,6 +82,13 @@ INLINE i32vec i32vec_load_i16(const int16_t *from)
     return (i32vec)_mm256_cvtepi16_epi32(_mm_loadu_si128((const __m128i_u *)from));
 }
 
+/* Negates the lanes of `a` in which `b` is negative, and clears those in which it is 0. */
+#define VEC_APPLIES_SIGNS
+INLINE i32vec i32vec_apply_sign(i32vec a, i32vec b)
+{
+    return (i32vec)_mm256_sign_epi32((ivec)a, (ivec)b);
+}
+
 INLINE i32vec i32vec_permute(i32vec a, i32vec lanes)
 {
     return (i32vec)_mm256_permutevar8x32_epi32((ivec)a, (ivec)lanes) & (lanes >= 0);

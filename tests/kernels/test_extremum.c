@@ -74,14 +74,14 @@ static void check_combine(void)
 }
 
 static convi_extremum_emit any_emit(const convi_extremum_coding *coding, ptrdiff_t *terms,
-                                    int max_terms, ptrdiff_t min_bytes)
+                                    int max_terms, ptrdiff_t bytes)
 {
     convi_extremum_emit e = {.coding = coding, .terms = terms, .streams = chance(30)};
     e.term_count = draw(1, max_terms);
     for (ptrdiff_t t = 0; t < e.term_count; t++)
         terms[t] = t * key_bytes();
-    e.count = draw(2, 7);
-    e.bytes = min_bytes + key_bytes() * draw(1, 900 / key_bytes());
+    e.count = draw(1, 7);
+    e.bytes = bytes;
     e.line_bytes = e.bytes + 2 * WIDEST_VECTOR;
     e.out_stride_bytes = e.bytes + key_bytes() * draw(0, 3);
     e.out = output(key_type(), span(e.count, e.out_stride_bytes, e.bytes) / key_bytes());
@@ -92,7 +92,8 @@ static void check_emit(void)
 {
     const convi_extremum_coding coding = any_coding(true);
     ptrdiff_t terms[CONVI_MAX_EMITTED_TERMS];
-    convi_extremum_emit e = any_emit(&coding, terms, CONVI_MAX_EMITTED_TERMS, 0);
+    const ptrdiff_t bytes = key_bytes() * draw(1, 900 / key_bytes());
+    convi_extremum_emit e = any_emit(&coding, terms, CONVI_MAX_EMITTED_TERMS, bytes);
     convi_byte_rows *optional[] = {&e.anchor, &e.residual};
     e.keys = any_keys(e.count * e.line_bytes);
     for (int i = 0; i < COUNT_OF(optional); i++)
@@ -102,24 +103,65 @@ static void check_emit(void)
     trial.active->fence();
 }
 
+/* Computes each column's level on its own, in lines that hold the margins. */
+static void emit_columns(convi_extremum_vertical v, const convi_extremum_levels *l,
+                         convi_extremum_emit e, char *lines)
+{
+    ptrdiff_t terms[CONVI_PIPELINED_TAPS];
+    const ptrdiff_t column_bytes = e.count * e.line_bytes;
+    for (ptrdiff_t i = 0; i < e.term_count * column_bytes; i++)
+        lines[i] = l->margin.bytes[i % key_bytes()];
+    for (ptrdiff_t t = 0; t < e.term_count; t++) {
+        const ptrdiff_t level = e.terms[t] / CONVI_PIPELINED_LEVEL_BYTES;
+        const ptrdiff_t dropped = level == l->radius ? v.taps / 2 : level;
+        convi_extremum_vertical column = v;
+        column.rows += dropped;
+        column.taps -= 2 * dropped;
+        column.lines = lines + t * column_bytes + l->before_bytes;
+        column.line_bytes = e.line_bytes;
+        trial.active->extremum[trial.row]->vertical(&column);
+        terms[t] = t * column_bytes + e.terms[t] % CONVI_PIPELINED_LEVEL_BYTES;
+    }
+    e.keys = lines;
+    e.terms = terms;
+    trial.active->extremum[trial.row]->emit(&e);
+}
+
 static void check_pipeline(void)
 {
     const convi_extremum_coding coding = any_coding(false);
     ptrdiff_t terms[CONVI_PIPELINED_TAPS];
     const char *rows[MAX_ROWS];
-    convi_extremum_emit e = any_emit(&coding, terms, CONVI_PIPELINED_TAPS, WIDEST_VECTOR);
-    convi_extremum_vertical v = {&coding, false,
-                                 rows,    draw(2, CONVI_PIPELINED_TAPS),
-                                 e.count, e.bytes + terms[e.term_count - 1],
-                                 NULL,    e.line_bytes};
-    point_at_samples(rows, v.count + v.taps - 1, v.bytes);
-    e.keys = v.lines = scratch(CONV_U8, (e.count + CONVI_PIPELINED_LINES) * e.line_bytes);
-    if (trial.is_reference) {
-        trial.active->extremum[trial.row]->vertical(&v);
-        trial.active->extremum[trial.row]->emit(&e);
-    } else {
-        USE(trial.tested->extremum[trial.row]->pipeline)(&v, &e);
+    convi_extremum_levels l = {.radius = draw(1, CONVI_PIPELINED_TAPS / 2)};
+    const ptrdiff_t bytes =
+        WIDEST_VECTOR + key_bytes() * draw(0, chance(50) ? 80 : 3400 / key_bytes());
+    convi_extremum_emit e = any_emit(&coding, terms, 2 * l.radius + 1, bytes);
+    convi_extremum_vertical v = {.coding = &coding, .rows = rows, .count = e.count};
+    v.taps = draw(1, 2 * l.radius + 1);
+    const int span = draw(0, chance(70) ? 6 : CONVI_PIPELINED_SPAN_BYTES / key_bytes());
+    const int before = draw(0, span);
+    l.span_bytes = key_bytes() * span;
+    l.before_bytes = key_bytes() * before;
+    v.bytes = e.bytes + key_bytes() * draw(0, span - before);
+    for (size_t i = 0; i < sizeof l.margin; i++)
+        l.margin.bytes[i] =
+            i < (size_t)key_bytes() ? (char)draw(0, UINT8_MAX) : l.margin.bytes[i - key_bytes()];
+    for (ptrdiff_t t = 0; t < e.term_count; t++) {
+        const ptrdiff_t dropped = draw(0, (int)(v.taps - 1) / 2);
+        const ptrdiff_t level = 2 * dropped + 1 == v.taps ? l.radius : dropped;
+        l.used |= 1U << level;
+        terms[t] = level * CONVI_PIPELINED_LEVEL_BYTES + key_bytes() * draw(0, span);
     }
+    if (chance(30))
+        e.residual = (convi_byte_rows){any_samples(e.count * e.bytes), e.bytes};
+    e.line_bytes += l.span_bytes;
+    point_at_samples(rows, v.count + v.taps - 1, v.bytes);
+    v.lines = scratch(CONV_U8, (ptrdiff_t)(l.radius + 2) * CONVI_PIPELINED_LEVEL_BYTES);
+    char *columns = scratch(CONV_U8, e.term_count * e.count * e.line_bytes);
+    if (trial.is_reference)
+        emit_columns(v, &l, e, columns);
+    else
+        USE(trial.tested->extremum[trial.row]->pipeline)(&v, &l, &e);
     trial.active->fence();
 }
 

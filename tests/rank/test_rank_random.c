@@ -194,3 +194,29 @@ TEST(rank_squares_and_disks_of_each_size)
     }
     conv_context_destroy(ctx);
 }
+
+/* The CPU takes these in one microkernel, which cuts long rows into segments. */
+TEST(rank_small_footprints_on_long_rows)
+{
+    static const footprint_form FORMS[] = {FOOTPRINT_RECTANGLE, FOOTPRINT_ELLIPSE, FOOTPRINT_CROSS};
+    conv_context *ctx = test_context(0);
+    rng random = {test_seed()};
+    for (int i = 0; i < test_scaled(200) && !test_failed(); i++) {
+        const conv_rank rank = (conv_rank)random_int(&random, CONV_RANK_MIN, CONV_RANK_BLACKHAT);
+        conv_rank_desc d = draw_settings(&random, rank, false);
+        d.height = draw_side(&random, 7);
+        d.width = draw_side(&random, 7);
+        d.origin_y = draw_origin(&random, d.height);
+        d.origin_x = random_chance(&random, 70) ? 0 : draw_origin(&random, d.width);
+        rank_shape s = {.channels = random_int(&random, 1, 4), .form = FORMS[i % COUNT_OF(FORMS)]};
+        s.type = TYPES[random_int(&random, 0, COUNT_OF(TYPES) - 1)];
+        s.height = random_int(&random, 1, 9);
+        s.width = random_int(&random, 64, 2500) / s.channels;
+        s.in_layout = s.out_layout = LAYOUT_INTERLEAVED;
+        problem p = rank_create(&random, s, d);
+        draw_data(&p, &random);
+        rank_check_every_config(ctx, &p);
+        problem_destroy(&p);
+    }
+    conv_context_destroy(ctx);
+}

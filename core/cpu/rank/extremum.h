@@ -5,6 +5,7 @@
  * the border at both ends. A rectangle takes its vertical maximum on the way, and a box that along
  * depth before. A list of steps then does the rest on a few lines at a time. All lines have one
  * stride, so a step treats them as one array, in which every neighbour lies at a fixed offset.
+ * A small footprint with centred columns is pipelined instead: one microkernel does all of that.
  */
 #ifndef CONVI_CPU_EXTREMUM_H
 #define CONVI_CPU_EXTREMUM_H
@@ -61,7 +62,17 @@ typedef struct convi_extremum_pass {
     const convi_extremum_step *steps; /* The last one's result is the output. */
     const ptrdiff_t *terms;
     ptrdiff_t step_count, term_count;
+    convi_extremum_levels levels; /* If it is pipelined. It then has terms, but no steps. */
 } convi_extremum_pass;
+
+/* Whether the pipelined microkernel should take a footprint, which is NULL for a rectangle. */
+bool convi_extremum_has_levels(const convi_extremum_pass *pass, const uint8_t *footprint);
+
+/* The levels of such a footprint are 0 to this. */
+static inline int convi_extremum_radius(const convi_extremum_pass *pass)
+{
+    return (int)convi_max(convi_max(pass->taps[CONVI_Y], pass->taps[CONVI_X]) / 2, 1);
+}
 
 /*
  * Decomposes a footprint, which is NULL for a rectangle, into the pass's steps. They lie in `zone`.

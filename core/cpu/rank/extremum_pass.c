@@ -137,7 +137,6 @@ static convi_extremum_emit emit_at(const job *j, ptrdiff_t z, ptrdiff_t y)
         .coding = &pass->coding,
         .keys =
             j->memory + j->lead_bytes + (pass->reach[0] - pass->pad[CONVI_X]) * pass->pixel_bytes,
-        .term_count = pass->steps[pass->step_count - 1].term_count,
         .line_bytes = j->layout->line_bytes,
         .bytes = tile->out.size[CONVI_X] * pass->pixel_bytes,
         .out = convi_pixel_at(&tile->out, at),
@@ -163,25 +162,28 @@ static void run_band(const job *j, ptrdiff_t z, ptrdiff_t y, ptrdiff_t count, pt
             pass->kernels->combine(j->memory, terms_of(j, step, offset), step->term_count, step->to,
                                    bytes);
         e.terms = terms_of(j, last, offset);
+        e.term_count = last->term_count;
         pass->kernels->emit(&e);
         offset += e.count * e.line_bytes;
     }
 }
 
-/* There is one step. The last band overlaps the one before if it would have a single row. */
 static void run_pipeline(const job *j)
 {
-    const ptrdiff_t taps = j->pass->taps[CONVI_Y], *size = j->tile->out.size;
-    fill_margins(j, j->layout->lines, CONVI_PIPELINED_LINES);
+    const convi_extremum_pass *pass = j->pass;
+    const ptrdiff_t taps = pass->taps[CONVI_Y], *size = j->tile->out.size;
+    convi_extremum_levels levels = pass->levels;
+    levels.before_bytes = j->before * pass->pixel_bytes;
     for (ptrdiff_t z = 0; z < size[CONVI_Z]; z++)
-        for (ptrdiff_t next = 0; next < size[CONVI_Y]; next += CONVI_PIPELINED_ROWS) {
-            const ptrdiff_t y = convi_min(next, size[CONVI_Y] - 2);
+        for (ptrdiff_t y = 0; y < size[CONVI_Y]; y += CONVI_PIPELINED_ROWS) {
             convi_extremum_emit e = emit_at(j, z, y);
-            e.terms = j->pass->terms;
+            e.terms = pass->terms;
+            e.term_count = pass->term_count;
             e.count = convi_min(CONVI_PIPELINED_ROWS, size[CONVI_Y] - y);
             point_at_rows(j, CONVI_Y, z, y, e.count + taps - 1);
-            const convi_extremum_vertical v = vertical_of(j, taps, e.count, j->layout->lines);
-            j->pass->kernels->pipeline(&v, &e);
+            convi_extremum_vertical v = vertical_of(j, taps, e.count, 0);
+            v.lines = j->memory + j->layout->lines;
+            pass->kernels->pipeline(&v, &levels, &e);
         }
 }
 
@@ -247,8 +249,7 @@ void convi_extremum_run(const convi_extremum_pass *pass, const convi_extremum_me
     j.after = convi_max(end - tile->in.size[CONVI_X], 0);
     j.inside = end - j.first - j.before - j.after;
     j.lead_bytes = -(j.before * pass->pixel_bytes) & (CONVI_ALIGNMENT - 1);
-    if (pass->is_pipelined && tile->out.size[CONVI_Y] >= 2 &&
-        tile->out.size[CONVI_X] * pass->pixel_bytes >= CONVI_ALIGNMENT)
+    if (pass->is_pipelined)
         run_pipeline(&j);
     else if (pass->is_rectangle)
         run_rectangle(&j);

@@ -233,9 +233,8 @@ CONVI_PLANNING static void describe_pass(const extremum_op *op, const convi_prob
         pass->coding.marker = sample_of(type, rank->marker);
         pass->coding.substitute = sample_of(type, rank->substitute);
     }
-    pass->is_pipelined = pass->kernels->pipeline && pass->is_rectangle && pass->has_flat_margins &&
-                         !rank->skips_missing && !p->epilogue.has_residual && p->z.taps == 1 &&
-                         p->y.taps > 1 && convi_max(p->y.taps, p->x.taps) <= CONVI_PIPELINED_TAPS;
+    pass->is_pipelined = pass->kernels->pipeline && pass->has_flat_margins &&
+                         !rank->skips_missing && convi_extremum_has_levels(pass, rank->footprint);
     if (!pass->has_flat_margins)
         pass->reach[0] = pass->reach[1] = op->reach[CONVI_X];
 }
@@ -277,9 +276,17 @@ static ptrdiff_t wanted_line_bytes(const extremum_op *op, const convi_problem *p
 {
     if (p->z.taps > 1)
         return 1 << 10;
+    if (op->passes[0].is_pipelined)
+        return op->pass_count > 1 || op->copies_in || op->copies_out ? 4 << 10 : 64 << 10;
     if (op->base.streams && op->pass_count == 1 && !p->rank.footprint)
-        return op->passes[0].is_pipelined ? 64 << 10 : 16 << 10;
+        return 16 << 10;
     return convi_clamp((32 << 10) / p->y.taps, p->rank.footprint ? 2 << 10 : 4 << 10, 8 << 10);
+}
+
+/* Whether the lines are those of a whole tile, and not of a few rows. */
+static bool has_tile_of_lines(const extremum_op *op, const convi_problem *p)
+{
+    return p->rank.footprint && !op->passes[0].is_pipelined;
 }
 
 /* A tile spans at least `halos` times the window. */
@@ -289,10 +296,13 @@ static void choose_tiles(extremum_op *op, const convi_problem *p, double halos)
     const bool is_deep = p->z.taps > 1;
     cut(op, CONVI_X, p->out.w,
         convi_max(wanted_line_bytes(op, p) / pixel, (ptrdiff_t)(halos * (double)(p->x.taps - 1))));
+    const ptrdiff_t last_width = p->out.w - (op->tiles[CONVI_X] - 1) * op->tile[CONVI_X];
+    if (last_width * pixel < CONVI_ALIGNMENT) /* The pipeline needs a vector. */
+        op->passes[0].is_pipelined = op->passes[1].is_pipelined = false;
     const ptrdiff_t lines =
         TILE_BYTES / ((op->tile[CONVI_X] + p->x.taps) * pixel + CONVI_ALIGNMENT);
-    const bool holds_tile =
-        is_deep || p->rank.footprint || op->pass_count > 1 || op->copies_in || op->copies_out;
+    const bool holds_tile = is_deep || has_tile_of_lines(op, p) || op->pass_count > 1 ||
+                            op->copies_in || op->copies_out;
     cut(op, CONVI_Z, convi_slices(&p->out),
         is_deep ? convi_max((ptrdiff_t)(halos * (double)(p->z.taps - 1)), 16) : 1);
     cut(op, CONVI_Y, p->out.h,
@@ -333,11 +343,15 @@ CONVI_PLANNING static ptrdiff_t lay_out(extremum_op *op, const convi_problem *p)
     const ptrdiff_t rows = height + p->y.taps - 1, slices = depth + p->z.taps - 1;
     ptrdiff_t bytes = 0;
     m->buffer_bytes = m->chunk * m->line_bytes + slack;
-    m->buffers = convi_reserve(&bytes, CONVI_EXTREMUM_BUFFERS, m->buffer_bytes, 1);
-    m->lines = convi_reserve(&bytes, p->rank.footprint ? slices : 1,
-                             p->rank.footprint ? rows : convi_max(m->band, CONVI_PIPELINED_LINES),
-                             (size_t)m->line_bytes);
-    convi_reserve(&bytes, 1, slack, 1);
+    if (op->passes[0].is_pipelined) {
+        m->lines = convi_reserve(&bytes, 1, convi_extremum_radius(op->passes) + 2,
+                                 CONVI_PIPELINED_LEVEL_BYTES);
+    } else {
+        m->buffers = convi_reserve(&bytes, CONVI_EXTREMUM_BUFFERS, m->buffer_bytes, 1);
+        m->lines = convi_reserve(&bytes, p->rank.footprint ? slices : 1,
+                                 p->rank.footprint ? rows : m->band, (size_t)m->line_bytes);
+        convi_reserve(&bytes, 1, slack, 1);
+    }
     if (!p->rank.footprint && p->z.taps > 1) {
         m->slices = convi_reserve(&bytes, depth, rows, (size_t)m->line_bytes);
         convi_reserve(&bytes, 1, slack, 1);
@@ -421,10 +435,11 @@ CONVI_PLANNING static conv_status finish(void *self, const convi_problem *given)
 static double estimate_seconds(const extremum_op *op, const convi_problem *p)
 {
     const double width = (double)p->x.taps, column = (double)(p->z.taps * p->y.taps);
-    const double rectangle =
-        op->passes[0].is_pipelined && op->passes[0].pixel_bytes <= 16 ? 4.5 : 6 + 2 * log2(width);
-    const double per_vector =
-        p->rank.footprint ? 4 + column + width : rectangle + 10 * (p->z.taps > 1);
+    const double rectangle = 6 + 2 * log2(width) + 10 * (p->z.taps > 1);
+    const bool is_pipelined = op->passes[0].is_pipelined && op->passes[0].pixel_bytes <= 16;
+    const double per_vector = is_pipelined        ? 1.5 + 3 * convi_extremum_radius(op->passes)
+                              : p->rank.footprint ? 4 + column + width
+                                                  : rectangle;
     const double vectors = ceil((double)(p->out.w * op->passes[0].pixel_bytes) /
                                 fmax(4 * op->base.kernels->lanes, 16));
     const double planes = (double)(p->out.n * op->planes * convi_slices(&p->out));

@@ -195,12 +195,67 @@ static bool has_fewer_elements(const void *a, const void *b)
     return x->elements != y->elements ? x->elements < y->elements : x->first < y->first;
 }
 
+enum { EMPTY_COLUMN = -1, OTHER_COLUMN = -2 };
+
+/* Returns the level of a column that is one centred run (see convi_extremum_levels). */
+CONVI_PLANNING static int level_of(const builder *b, ptrdiff_t column)
+{
+    const int height = (int)b->pass->taps[CONVI_Y];
+    int top = 0;
+    while (top < height && !has(b, top, column))
+        top++;
+    if (top == height)
+        return EMPTY_COLUMN;
+    for (int y = top; y < height; y++)
+        if (has(b, y, column) != (y < height - top))
+            return OTHER_COLUMN;
+    return 2 * top + 1 == height ? convi_extremum_radius(b->pass) : top;
+}
+
+CONVI_PLANNING bool convi_extremum_has_levels(const convi_extremum_pass *pass,
+                                              const uint8_t *footprint)
+{
+    const builder b = {pass, NULL, footprint};
+    const ptrdiff_t *taps = pass->taps;
+    if (taps[CONVI_Z] > 1 || convi_max(taps[CONVI_Y], taps[CONVI_X]) > CONVI_PIPELINED_TAPS ||
+        (taps[CONVI_X] - 1) * pass->pixel_bytes > CONVI_PIPELINED_SPAN_BYTES)
+        return false;
+    if (!footprint) /* The separable passes are as fast for a line, or for a side of 6. */
+        return convi_min(taps[CONVI_Y], taps[CONVI_X]) > 1 && convi_extremum_radius(pass) <= 2;
+    for (ptrdiff_t x = 0; x < taps[CONVI_X]; x++)
+        if (level_of(&b, x) == OTHER_COLUMN)
+            return false;
+    return true;
+}
+
+/* Each column is one term, in the lines of its level. */
+CONVI_PLANNING static void list_levels(const builder *b, convi_extremum_pass *pass,
+                                       convi_zone *zone)
+{
+    ptrdiff_t *terms = convi_zone_allocate(zone, pass->taps[CONVI_X], sizeof *terms);
+    pass->terms = terms;
+    pass->levels = (convi_extremum_levels){
+        convi_extremum_radius(pass), .span_bytes = (pass->taps[CONVI_X] - 1) * pass->pixel_bytes,
+        .margin = pass->margin};
+    for (ptrdiff_t x = 0; terms && x < pass->taps[CONVI_X]; x++) {
+        const ptrdiff_t level = level_of(b, x);
+        if (level < 0)
+            continue;
+        pass->levels.used |= 1U << level;
+        terms[pass->term_count++] = level * CONVI_PIPELINED_LEVEL_BYTES + x * pass->pixel_bytes;
+    }
+}
+
 CONVI_PLANNING conv_status convi_extremum_decompose(convi_extremum_pass *pass,
                                                     const convi_extremum_memory *memory,
                                                     const uint8_t *footprint, bool is_rotated,
                                                     convi_zone *zone)
 {
     builder b = {pass, memory, footprint, is_rotated, .column_buffer = NO_BUFFER};
+    if (pass->is_pipelined) {
+        list_levels(&b, pass, zone);
+        return zone->status;
+    }
     run *runs = convi_zone_allocate(zone, footprint ? pass->taps[CONVI_X] : 1, sizeof *runs);
     if (!runs)
         return zone->status;

@@ -13,9 +13,10 @@
 enum {
     CONVI_EXTREMUM_SIZES = 4, /* Samples of 1, 2, 4 and 8 bytes. The last two are floating-point. */
     CONVI_MAX_EMITTED_TERMS = 5,
-    CONVI_PIPELINED_TAPS = 3,
-    CONVI_PIPELINED_LINES = 4,
-    CONVI_EXTREMUM_GROUP_BYTES = 256 /* `combine` may round its length up to this. */
+    CONVI_PIPELINED_TAPS = 7,
+    CONVI_PIPELINED_SPAN_BYTES = 256,
+    CONVI_PIPELINED_LEVEL_BYTES = 4 * 27 * 64, /* Two pairs of lines. */
+    CONVI_EXTREMUM_GROUP_BYTES = 256           /* `combine` may round its length up to this. */
 };
 
 /* Holds a sample of any type at its start. */
@@ -61,6 +62,20 @@ typedef struct convi_extremum_emit {
     ptrdiff_t ahead_stride_bytes;
 } convi_extremum_emit;
 
+/*
+ * A small footprint whose columns are runs with one centre, as in a rectangle, a cross or a disk.
+ * Level k is the vertical maximum without the k rows at each end of the window. A column of one row
+ * is level `radius`. A column's term is level * CONVI_PIPELINED_LEVEL_BYTES plus its offset in a
+ * row.
+ */
+typedef struct convi_extremum_levels {
+    int radius;    /* At least 1. There are at most 2 * radius + 1 taps, and as many terms. */
+    unsigned used; /* Bit k is set if a term lies in level k. */
+    ptrdiff_t span_bytes;    /* The largest offset. At most CONVI_PIPELINED_SPAN_BYTES. */
+    ptrdiff_t before_bytes;  /* The first window begins this far before the rows. */
+    convi_any_sample margin; /* The key of all that lies outside the rows, repeated. */
+} convi_extremum_levels;
+
 typedef struct convi_extremum_kernels {
     void (*vertical)(const convi_extremum_vertical *vertical);
     /* Sets keys[to + i] to the maximum over the terms of keys[term + i]. `to` may be a term. */
@@ -68,10 +83,11 @@ typedef struct convi_extremum_kernels {
                     ptrdiff_t bytes);
     void (*emit)(const convi_extremum_emit *emit);
     /*
-     * Both, through CONVI_PIPELINED_LINES lines, or NULL. It takes 2 to CONVI_PIPELINED_TAPS taps,
-     * as many terms at most, 2 rows of a vector at least, and neither missing data nor a residual.
+     * Both, or NULL. The vertical's `lines` are scratch for radius + 2 levels, and the emit has no
+     * `keys`. It takes rows of a vector at least, and no missing data.
      */
-    void (*pipeline)(const convi_extremum_vertical *vertical, const convi_extremum_emit *emit);
+    void (*pipeline)(const convi_extremum_vertical *vertical, const convi_extremum_levels *levels,
+                     const convi_extremum_emit *emit);
 } convi_extremum_kernels;
 
 #endif

@@ -43,14 +43,24 @@ INLINE keyvec wrapping_sub(keyvec a, keyvec b)
 
 INLINE keyvec flip_of(const convi_extremum_coding *c)
 {
-    return keys_set(-(int64_t)c->is_minimum);
+    return c->is_minimum ? LOWEST_KEY : keys_set(0);
+}
+
+/* Negates the lanes of `a` in which `b` is negative. Where `b` is 0, `a` must be. */
+INLINE keyvec apply_sign(keyvec a, keyvec b)
+{
+#if KEY_BITS == 32 && defined VEC_APPLIES_SIGNS
+    return i32vec_apply_sign(a, b);
+#else
+    const keyvec sign = b >> (KEY_BITS - 1);
+    return wrapping_sub(a ^ sign, sign);
+#endif
 }
 
 /* From sign and magnitude to two's complement, in which -0 is 0. A minimum's are negated. */
 INLINE keyvec order(coding c, keyvec samples)
 {
-    const keyvec sign = (samples >> (KEY_BITS - 1)) ^ c.flip;
-    return wrapping_sub((samples & KEY_MAX) ^ sign, sign);
+    return apply_sign(samples & KEY_MAX, samples ^ c.flip);
 }
 
 INLINE keyvec encode(coding c, keyvec samples, bool skips_missing)
@@ -67,9 +77,8 @@ INLINE keyvec encode(coding c, keyvec samples, bool skips_missing)
 INLINE keyvec decode(coding c, keyvec keys, bool skips_missing)
 {
     const keyvec negated = wrapping_sub(keys, keys_set(skips_missing - NAN_ROTATION));
-    const keyvec ordered = wrapping_sub(negated ^ c.flip, c.flip);
-    const keyvec sign = ordered >> (KEY_BITS - 1);
-    return wrapping_sub(ordered ^ (sign & KEY_MAX), sign);
+    const keyvec ordered = apply_sign(negated, c.flip | 1);
+    return apply_sign(ordered & KEY_MAX, ordered);
 }
 
 INLINE keyvec subtract(keyvec a, keyvec b, bool is_signed)

@@ -185,17 +185,21 @@ static void combine(char *keys, const ptrdiff_t *terms, ptrdiff_t term_count, pt
     }
 }
 
+INLINE keyvec top_hat(const convi_extremum_coding *given, keyvec extremum, keyvec residual)
+{
+    return given->is_minimum ? subtract(extremum, residual, given->is_signed)
+                             : subtract(residual, extremum, given->is_signed);
+}
+
 /* Turns the keys at byte x of row y into outputs, with missing data or a residual or neither. */
 INLINE keyvec finish(const convi_extremum_emit *e, coding c, keyvec keys, ptrdiff_t y, ptrdiff_t x)
 {
     const convi_extremum_coding *given = e->coding;
     keyvec samples = given->skips_missing ? decode(c, keys, true) : decode(c, keys, false);
-    if (e->residual.first) {
-        const keyvec other =
-            load_up_to(e->residual.first + y * e->residual.stride_bytes + x, e->bytes);
-        samples = given->is_minimum ? subtract(samples, other, given->is_signed)
-                                    : subtract(other, samples, given->is_signed);
-    }
+    if (e->residual.first)
+        samples =
+            top_hat(given, samples,
+                    load_up_to(e->residual.first + y * e->residual.stride_bytes + x, e->bytes));
     if (!given->skips_missing)
         return samples;
     if (e->anchor.first) {
@@ -258,21 +262,18 @@ INLINE streamed_part streamed_part_of(const char *row, ptrdiff_t bytes)
     return (streamed_part){begin, begin + ((bytes - begin - VEC_BYTES) & -CONVI_CACHE_LINE)};
 }
 
-static __attribute__((noinline)) void emit_ends(const convi_extremum_emit *e, ptrdiff_t line,
-                                                ptrdiff_t y)
+/* Emits the bytes from `begin` to `end` of row y. The keys of `begin` are `keys`. */
+static __attribute__((noinline)) void emit_part(const convi_extremum_emit *e, const char *keys,
+                                                ptrdiff_t y, ptrdiff_t begin, ptrdiff_t end)
 {
-    char *out = e->out + y * e->out_stride_bytes;
-    const streamed_part part = streamed_part_of(out, e->bytes);
-    convi_extremum_emit end = *e;
-    end.count = 1;
-    end.keys += line * e->line_bytes;
-    end.out = out;
-    end.bytes = part.begin;
-    emit_any(&end);
-    end.keys += part.end;
-    end.out += part.end;
-    end.bytes = e->bytes - part.end;
-    emit_any(&end);
+    convi_extremum_emit part = *e;
+    part.count = 1;
+    part.keys = keys;
+    part.out += y * e->out_stride_bytes + begin;
+    part.bytes = end - begin;
+    if (e->residual.first)
+        part.residual.first += y * e->residual.stride_bytes + begin;
+    emit_any(&part);
 }
 
 INLINE void emit_plain(const convi_extremum_emit *given, int term_count, bool streams)
@@ -285,8 +286,10 @@ INLINE void emit_plain(const convi_extremum_emit *given, int term_count, bool st
         const streamed_part part =
             streams ? streamed_part_of(out, e.bytes) : (streamed_part){0, e.bytes};
         const uintptr_t ahead = e.ahead + (uintptr_t)(y * e.ahead_stride_bytes);
-        if (streams)
-            emit_ends(given, y, y);
+        if (streams) {
+            emit_part(given, e.keys + y * e.line_bytes, y, 0, part.begin);
+            emit_part(given, e.keys + y * e.line_bytes + part.end, y, part.end, e.bytes);
+        }
         FOR_EACH_VECTOR (x, part.end - part.begin - VEC_BYTES) {
             prefetch_far(ahead + (uintptr_t)x);
             store_or_stream(out + part.begin + x,
@@ -306,52 +309,3 @@ static void emit(const convi_extremum_emit *e)
     else
         emit_plain(e, CONVI_MAX_EMITTED_TERMS, false);
 }
-
-#if LANES > 1
-
-/* One loop emits a pair of lines and fills the other, so that loads and stores wait together. */
-INLINE void pipeline_as(const convi_extremum_vertical *vertical_given,
-                        const convi_extremum_emit *given, bool streams)
-{
-    enum { SHARED = CONVI_PIPELINED_TAPS - 1 };
-    const convi_extremum_vertical v = *vertical_given;
-    const convi_extremum_emit e = *given;
-    const coding c = coding_of(e.coding);
-    const fixed_terms terms = fix_terms(&e, CONVI_PIPELINED_TAPS);
-    for (ptrdiff_t next = 0; next < e.count; next += 2) {
-        const ptrdiff_t y = at_most(next, e.count - 2), line = next & 2;
-        const pair p = pair_at(&v, SHARED, at_most(next + 2, e.count - 2), line ^ 2);
-        char *out[2];
-        streamed_part part[2];
-        UNROLLED_FOR (int r = 0; r < 2; r++) {
-            out[r] = e.out + (y + r) * e.out_stride_bytes;
-            part[r] = streams ? streamed_part_of(out[r], e.bytes) : (streamed_part){0, e.bytes};
-            if (streams)
-                emit_ends(given, line + r, y + r);
-        }
-        for (ptrdiff_t x = 0; x < v.bytes; x += VEC_BYTES) {
-            reduce_pair(c, &p, SHARED, at_most(x, v.bytes - VEC_BYTES), streams);
-            UNROLLED_FOR (int r = 0; r < 2; r++) {
-                const ptrdiff_t at = streams ? part[r].begin + x : at_most(x, e.bytes - VEC_BYTES);
-                if (!streams || at < part[r].end)
-                    store_or_stream(out[r] + at,
-                                    samples_at(c, &terms, (line + r) * e.line_bytes + at), streams);
-            }
-        }
-    }
-}
-
-static void pipeline(const convi_extremum_vertical *v, const convi_extremum_emit *e)
-{
-    convi_extremum_vertical first = *v;
-    first.count = 2;
-    vertical(&first);
-    if (e->streams && e->bytes >= MIN_STREAMED_BYTES)
-        pipeline_as(v, e, true);
-    else
-        pipeline_as(v, e, false);
-}
-
-#else
-#define pipeline NULL
-#endif
