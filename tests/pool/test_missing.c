@@ -449,6 +449,10 @@ TEST(missing_wide_blurs)
 /* Only the windows in the hole need the plain colours, and each task starts on those afresh. */
 TEST(missing_wide_blurs_ignore_the_threads)
 {
+    if (test_backend_is_gpu()) {
+        test_skip("only the CPU has threads");
+        return;
+    }
     rng random = {test_seed()};
     conv_context *few = test_context(1), *many = test_context(5);
     for (int i = 0; i < 4; i++) {
