@@ -13,6 +13,7 @@ conv_library_part(conv_cuda
   runtime/capture.c runtime/copy.cu runtime/device.c runtime/launch.cu runtime/resources.c
   runtime/runtime.c)
 conv_f64_sources(conv_cuda
+  fft/repair.cu ../core/gpu/fft/repair.c
   filter/direct.cu filter/general.cu filter/missing.cu filter/separable.cu
   pool/blocks.cu pool/general.cu pool/tiles.cu runtime/launch.cu)
 

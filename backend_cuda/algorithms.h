@@ -27,6 +27,7 @@ extern const convi_algorithm *const convi_cuda_convolutions[], *const convi_cuda
 extern const convi_algorithm *const convi_cuda_resizes[];
 
 extern const convi_fft_device convi_cuda_fft;
+extern const convi_repairer convi_cuda_repairer, convi_cuda_repairer_f64;
 extern const convi_match_device convi_cuda_match;
 extern const convi_rank_device convi_cuda_rank;
 

@@ -25,7 +25,7 @@ extern const convi_algorithm convi_cl_general_f64, convi_cl_pool_general_f64;
 
 convi_op_factory convi_cl_missing, convi_cl_missing_f64;
 
-/* Two functions of convi_cl_fft. */
+/* The repairer of convi_cl_fft. */
 convi_repair_plan *convi_cl_prepare_repair(convi_resources *owner, const convi_problem *problem,
                                            const convi_fft_tiling *tiling);
 conv_status convi_cl_repair(const convi_repair_plan *plan, const convi_repair_args *args,

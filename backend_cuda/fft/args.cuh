@@ -51,15 +51,6 @@ struct fft_args {
     bool ignores_border; /* Then the pivot stands in for the border. */
 };
 
-/* The arguments for every output and filter, without the addresses. */
-fft_args make_args(const convi_problem &problem, const convi_fft_tiling &tiling);
-
-/* Two functions of convi_cuda_fft. */
-convi_repair_plan *prepare_repair(convi_resources *owner, const convi_problem *problem,
-                                  const convi_fft_tiling *tiling);
-conv_status run_repair(const convi_repair_plan *plan, const convi_repair_args *args,
-                       const convi_operands *operands);
-
 /* One launch, with tiles of FUSED_SIZE and one term. `splits` blocks share a pair's filters. */
 constexpr int FUSED_SIZE = 128;
 extern const int FUSED_SHARED_BYTES;

@@ -92,6 +92,24 @@ axis_args make_axis(const convi_fft_tile_axis &cut, const convi_axis &axis, ptrd
             {}};
 }
 
+/* The arguments for every output and filter, without the addresses. */
+fft_args make_args(const convi_problem &problem, const convi_fft_tiling &tiling)
+{
+    fft_args made = {};
+    made.in = make_view(problem.in, 1);
+    made.finish = make_epilogue(problem, 1);
+    made.y = make_axis(tiling.y, problem.y, problem.out.h);
+    made.x = make_axis(tiling.x, problem.x, problem.out.w);
+    made.border = problem.border;
+    made.border_value = problem.border == CONV_BORDER_CONSTANT ? float(problem.border_value) : 0;
+    made.groups = convi_make_divisor(problem.groups);
+    made.channels = int(problem.in.c / problem.groups);
+    made.terms = tiling.terms;
+    made.group_filters = made.filters = int(problem.out.c / problem.groups);
+    made.filter_stride = convi_distinct_filters(&problem) > 1;
+    return made;
+}
+
 /* Returns the pairs in each plane. */
 int count_tiles(fft_args &args)
 {
@@ -222,23 +240,6 @@ conv_status clear(const conv_context *ctx, convi_address at, size_t bytes, void 
 
 } // namespace
 
-fft_args make_args(const convi_problem &problem, const convi_fft_tiling &tiling)
-{
-    fft_args made = {};
-    made.in = make_view(problem.in, 1);
-    made.finish = make_epilogue(problem, 1);
-    made.y = make_axis(tiling.y, problem.y, problem.out.h);
-    made.x = make_axis(tiling.x, problem.x, problem.out.w);
-    made.border = problem.border;
-    made.border_value = problem.border == CONV_BORDER_CONSTANT ? float(problem.border_value) : 0;
-    made.groups = convi_make_divisor(problem.groups);
-    made.channels = int(problem.in.c / problem.groups);
-    made.terms = tiling.terms;
-    made.group_filters = made.filters = int(problem.out.c / problem.groups);
-    made.filter_stride = convi_distinct_filters(&problem) > 1;
-    return made;
-}
-
 } // namespace convi::fft
 
 using namespace convi::fft;
@@ -250,5 +251,5 @@ const convi_fft_device convi_cuda_fft = {clear,
                                          /* scales_weights */ true,
                                          prepare_correlator,
                                          correlate,
-                                         prepare_repair,
-                                         run_repair};
+                                         &convi_cuda_repairer,
+                                         &convi_cuda_repairer_f64};

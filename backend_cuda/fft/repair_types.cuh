@@ -2,7 +2,7 @@
 #ifndef CONVI_CUDA_FFT_REPAIR_TYPES_CUH
 #define CONVI_CUDA_FFT_REPAIR_TYPES_CUH
 
-#include "backend_cuda/fft/pair.cuh"
+#include "backend_cuda/epilogue.cuh"
 #include "backend_cuda/portable.cuh"
 #include "gpu/fft/line_points.h"
 
@@ -15,7 +15,20 @@
 #define SQRT_HALF M_SQRT1_2
 
 using complex_real = double2;
-using repair_images = convi::fft::fft_args;
+
+namespace convi::fft
+{
+
+struct repair_images {
+    view in;
+    epilogue finish;
+    conv_border border;
+    real border_value;
+};
+
+} // namespace convi::fft
+
+using convi::fft::repair_images;
 
 INLINE double2 operator+(double2 a, double2 b)
 {
@@ -44,7 +57,7 @@ INLINE int border_index(conv_border border, int index, int size)
 }
 
 INLINE void read_samples(const repair_images *images, int n, int c, int y, int x, int gap, int last,
-                         float *to)
+                         real *to)
 {
     const convi::view &in = images->in;
     const int row = border_index(images->border, y, in.h);
@@ -62,7 +75,7 @@ INLINE void read_samples(const repair_images *images, int n, int c, int y, int x
 #pragma unroll
         for (int i = 0; i < POINTS; i++)
             to[i] = (row | columns[i]) < 0 ? images->border_value
-                                           : float(samples[ptrdiff_t(columns[i]) * in.w_stride]);
+                                           : real(samples[ptrdiff_t(columns[i]) * in.w_stride]);
     });
 }
 
@@ -73,7 +86,7 @@ INLINE float read_output(const repair_images *images, int n, int k, int y, int x
 }
 
 INLINE void write_outputs(const repair_images *images, int n, int k, int y, int x, int down,
-                          int across, unsigned chosen, float *sums)
+                          int across, unsigned chosen, real *sums)
 {
     const convi::epilogue &finish = images->finish;
     const auto for_chosen = [&](const convi::view &image, auto body) {
@@ -87,8 +100,8 @@ INLINE void write_outputs(const repair_images *images, int n, int k, int y, int 
         });
     };
     if (finish.has_residual)
-        for_chosen(finish.residual, [](float &sum, auto *at) { sum += *at; });
-    for_chosen(finish.out, [&](float sum, auto *at) {
+        for_chosen(finish.residual, [](real &sum, auto *at) { sum += *at; });
+    for_chosen(finish.out, [&](real sum, auto *at) {
         convi::store_sample(at, convi_activate(finish.activation, sum));
     });
 }

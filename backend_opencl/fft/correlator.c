@@ -254,6 +254,5 @@ const convi_fft_device convi_cl_fft = {
     .estimate = estimate,
     .prepare_correlator = prepare_correlator,
     .correlate = correlate,
-    .prepare_repair = convi_cl_prepare_repair,
-    .repair = convi_cl_repair,
+    .repairer = &(const convi_repairer){convi_cl_prepare_repair, convi_cl_repair},
 };

@@ -172,11 +172,6 @@ CONVI_ANYWHERE static inline real convi_narrow_scaled(double value, double facto
     return (overflows & (reduced <= REAL_MAX) & (reduced >= -REAL_MAX)) ? largest : rounded;
 }
 
-CONVI_ANYWHERE static inline real convi_narrow(double value)
-{
-    return convi_narrow_scaled(value, 1);
-}
-
 #endif
 
 #endif

@@ -229,6 +229,108 @@ TEST(fft_is_right_on_hard_data_under_a_large_kernel)
     check_sample_of(&p, &random);
 }
 
+/* Noise whose level falls by `orders` decimal orders from 1e300, again and again. */
+static void draw_slopes(const problem *p, rng *random, double orders)
+{
+    const conv_tensor image = reference_image(&p->input.view);
+    FOR_EACH_ROW (image, n, c, y)
+        for (int64_t x = 0; x < image.size[3]; x++) {
+            const double level = pow(10, 300 - orders * (double)((x + y) % 400) / 400);
+            tensor_store(&image, n, c, y, x, level * random_real(random, -1, 1));
+        }
+}
+
+static bool has_fft_in_f64(conv_context *ctx)
+{
+    const bool has = strcmp(conv_context_backend(ctx), "opencl") != 0;
+    if (!has)
+        test_skip("OpenCL's fft takes no f64");
+    return has;
+}
+
+TEST(fft_in_f64_is_right_on_stars_fills_and_zeros)
+{
+    static const scene SCENES[] = {
+        {-1, 1, 0, 1},    {1, 2, 60, 3},        {0.5, 1.5, 1e300, 2},  {0, 0, 1, 6},
+        {0.5, 1.5, 0, 0}, {0, 1, -DBL_MAX, 0},  {0, 1, 1e300, 0},      {0, 1, -INFINITY, 0},
+        {0, 1, NAN, 3},   {-1, 1, INFINITY, 3}, {1e-290, 2e-290, 1, 2}};
+    rng random = {test_seed()};
+    conv_context *ctx = test_context(2);
+    for (int i = 0; i < 2 * COUNT_OF(SCENES) && !test_failed() && has_fft_in_f64(ctx); i++) {
+        const problem_shape shape = {.height = 90,
+                                     .width = 230,
+                                     .kernel_height = 33,
+                                     .kernel_width = 41,
+                                     .border = (conv_border)(i % 5),
+                                     .in_type = CONV_F64,
+                                     .out_type = CONV_F64};
+        problem p = problem_create(&random, shape, NULL);
+        draw_scene(&p, &random, SCENES[i / 2]);
+        p.is_hard = true;
+        if (i % 2)
+            problem_make_blur(&p, &random);
+        if (i % 3 == 0)
+            problem_add_bias(&p, &random);
+        check_by_fft(ctx, &p, i % 4 ? SIZE_MAX : 1000000);
+        problem_destroy(&p);
+    }
+    conv_context_destroy(ctx);
+}
+
+/* The slopes need so many bands that a GPU sums most windows directly. */
+TEST(fft_in_f64_is_right_on_a_very_wide_range)
+{
+    static const struct {
+        int64_t height, width, dilation_y, dilation_x, channels;
+    } KERNELS[] = {{63, 63, 1, 1, 1}, {27, 131, 1, 1, 1}, {19, 30, 1, 1, 2},
+                   {9, 12, 3, 2, 1},  {11, 9, 110, 1, 1}, {5, 10, 1, 120, 2}};
+    rng random = {test_seed()};
+    conv_context *ctx = test_context(2);
+    for (int i = 0; i < 2 * COUNT_OF(KERNELS) && !test_failed() && has_fft_in_f64(ctx); i++) {
+        conv_desc settings = CONV_DESC_INIT;
+        settings.padding = CONV_PAD_SAME;
+        settings.window.dilation_y = KERNELS[i / 2].dilation_y;
+        settings.window.dilation_x = KERNELS[i / 2].dilation_x;
+        const problem_shape shape = {.channels = KERNELS[i / 2].channels,
+                                     .height = 70,
+                                     .width = 390,
+                                     .filters = KERNELS[i / 2].channels,
+                                     .kernel_height = KERNELS[i / 2].height,
+                                     .kernel_width = KERNELS[i / 2].width,
+                                     .form = WEIGHTS_FULL,
+                                     .border = (conv_border)(i % 5),
+                                     .in_type = CONV_F64,
+                                     .out_type = CONV_F64};
+        problem p = problem_create(&random, shape, &settings);
+        p.is_hard = true;
+        draw_slopes(&p, &random, i % 2 ? 580 : 40);
+        tensor_store(&p.input.view, 0, 0, 3, 380, -INFINITY);
+        tensor_store(&p.input.view, 0, 0, 67, 5, i % 3 ? NAN : -DBL_MAX);
+        if (i % 4 == 0)
+            problem_add_residual_in_place(&p, &random);
+        check_by_fft(ctx, &p, SIZE_MAX);
+        problem_destroy(&p);
+    }
+    conv_context_destroy(ctx);
+}
+
+TEST(fft_in_f64_is_chosen_only_for_large_kernels)
+{
+    rng random = {test_seed()};
+    conv_context *ctx = test_context(1);
+    const conv_tensor image = conv_tensor_planar(NULL, CONV_F64, 1, 1, 2000, 2000);
+    for (int side = 5; side <= 63 && has_fft_in_f64(ctx); side += 58) {
+        const problem_shape shape = {.kernel_height = side, .kernel_width = side};
+        problem p = problem_create(&random, shape, NULL);
+        conv_plan *plan;
+        REQUIRE_OK(conv_plan_create(ctx, &p.desc, &image, &image, NULL, &plan));
+        CHECK_EQUAL(is_transform(conv_plan_algorithm(plan)), side > 5);
+        conv_plan_destroy(plan);
+        problem_destroy(&p);
+    }
+    conv_context_destroy(ctx);
+}
+
 TEST(fft_gives_the_same_bits_on_any_threads)
 {
     rng random = {test_seed()};

@@ -1,6 +1,6 @@
 /*
  * The algorithm "fft" on a GPU, for large windows: a main pass in f32, then the accuracy check and
- * the repair that gpu/fft/repair_args.h describes.
+ * the repair that gpu/fft/repair_args.h describes. A problem in f64 takes only the repair.
  */
 #include "backend/fft_weights.h"
 #include "base/arith.h"
@@ -14,6 +14,7 @@ typedef struct fft_op {
     convi_op op;
     convi_resources resources;
     const void *correlator;
+    const convi_repairer *repairer;
     const convi_repair_plan *repair;
     bool has_residual;
 } fft_op;
@@ -65,7 +66,7 @@ static conv_status run(const convi_op *op, const convi_operands *given)
         ctx, operands.workspace, (size_t)args.cleared * CONVI_REPAIR_UNIT, operands.queue);
     if (status == CONV_OK && !args.repairs_all)
         status = run_main_pass(self, &operands);
-    return status == CONV_OK ? ctx->device->fft->repair(self->repair, &args, &operands) : status;
+    return status == CONV_OK ? self->repairer->run(self->repair, &args, &operands) : status;
 }
 
 static void destroy(convi_op *op)
@@ -85,8 +86,15 @@ static bool prefers_direct_sums(const convi_problem *p)
            convi_element_count(&p->out) < INT32_MAX;
 }
 
+static const convi_repairer *repairer_for(const conv_context *ctx, const convi_problem *p)
+{
+    return convi_is_f64(p) ? ctx->device->fft->repairer_f64 : ctx->device->fft->repairer;
+}
+
 static convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *tiling)
 {
+    if (!repairer_for(ctx, p))
+        return convi_decline("it takes no f64 tensors");
     if (!p->is_forced && prefers_direct_sums(p))
         return convi_decline("direct sums are faster");
     const convi_fft_limits limits = ctx->device->fft->limits(ctx);
@@ -110,19 +118,21 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
 {
     convi_resources owner = {ctx};
     fft_op *self = convi_own_host(&owner, 1, sizeof *self);
-    const convi_repair_plan *repair = ctx->device->fft->prepare_repair(&owner, problem, tiling);
+    const convi_repairer *repairer = repairer_for(ctx, problem);
+    const convi_repair_plan *repair = repairer->prepare(&owner, problem, tiling);
     const void *correlator =
-        repair ? convi_correlator_prepare(&owner, problem, tiling, tracking_for(repair), NULL)
-               : NULL;
+        repair && !convi_is_f64(problem)
+            ? convi_correlator_prepare(&owner, problem, tiling, tracking_for(repair), NULL)
+            : NULL;
     if (convi_resources_finish(&owner) != CONV_OK || !repair)
         return owner.status;
     const size_t bytes = repair->workspace_bytes ? repair->workspace_bytes + CONVI_ALIGNMENT : 0;
-    *self =
-        (fft_op){{run, destroy, bytes}, owner, correlator, repair, problem->epilogue.has_residual};
+    *self = (fft_op){{run, destroy, bytes},         owner, correlator, repairer, repair,
+                     problem->epilogue.has_residual};
     *op = &self->op;
     return CONV_OK;
 }
 
 CONVI_ASSERT_CONFIG_FITS(convi_fft_tiling);
 
-const convi_algorithm convi_gpu_fft = {"fft", CONVI_TYPES_WITHIN_F32, configure, prepare};
+const convi_algorithm convi_gpu_fft = {"fft", CONVI_SAMPLE_TYPES, configure, prepare};

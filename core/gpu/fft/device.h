@@ -82,7 +82,20 @@ typedef struct convi_correlation {
 struct convi_repair_plan;
 struct convi_repair_args;
 
-/* The two functions that prepare return memory of the owner's, and report failure in its status. */
+/* The functions that prepare return memory of the owner's, and report failure in its status. */
+
+/* The check and the repair, in one precision. See gpu/fft/repair.h. */
+typedef struct convi_repairer {
+    /* The plan is the first member of the back end's own struct. */
+    struct convi_repair_plan *(*prepare)(convi_resources *owner, const convi_problem *problem,
+                                         const convi_fft_tiling *tiling);
+    conv_status (*run)(const struct convi_repair_plan *plan, const struct convi_repair_args *args,
+                       const convi_operands *operands);
+    /* Only in f64: the time for all tiles, with one band each. Infinite if no tiles fit. */
+    double (*seconds)(const conv_context *ctx, const convi_problem *problem,
+                      const convi_fft_tiling *tiling);
+} convi_repairer;
+
 typedef struct convi_fft_device {
     /* Queues the zeroing of a few 32-bit words. */
     conv_status (*clear)(const conv_context *ctx, convi_address at, size_t bytes, void *queue);
@@ -97,12 +110,7 @@ typedef struct convi_fft_device {
     void *(*prepare_correlator)(convi_resources *owner, const convi_correlator_setup *setup);
     conv_status (*correlate)(const void *correlator, const convi_correlation *run);
 
-    /* The plan is the first member of the back end's own struct. See gpu/fft/repair.h. */
-    struct convi_repair_plan *(*prepare_repair)(convi_resources *owner,
-                                                const convi_problem *problem,
-                                                const convi_fft_tiling *tiling);
-    conv_status (*repair)(const struct convi_repair_plan *plan,
-                          const struct convi_repair_args *args, const convi_operands *operands);
+    const convi_repairer *repairer, *repairer_f64; /* The second is NULL if f64 has no FFT. */
 } convi_fft_device;
 
 /* Core provides the rest. */

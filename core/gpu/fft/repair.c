@@ -113,7 +113,8 @@ static double complete_plan(const convi_problem *p, const convi_repair_device *d
     const double terms = (double)args->channels * args->y.partitions * args->x.partitions;
     const double points = args->y.size / 2.0 * args->x.size,
                  strips = points / (device->group * POINTS);
-    const double check_items = count_cells(&args->y, 1) * count_cells(&args->x, POINTS);
+    const double check_items =
+        REAL_IS_F64 ? 1 : count_cells(&args->y, 1) * count_cells(&args->x, POINTS);
     /* Counting infinities takes the spectra of the weights' signs too. */
     const bool has_infinities = !convi_is_integer(p->in.type) || isinf(p->border_value);
     const int kinds = !device->has_f64 ? 0 : has_infinities ? 2 : 1;
@@ -153,8 +154,10 @@ static double complete_plan(const convi_problem *p, const convi_repair_device *d
     return waves * (terms + 1) * pow(points, 1.15);
 }
 
-conv_status convi_repair_choose_tiles(const convi_problem *p, const convi_repair_device *device,
-                                      const convi_fft_tiling *main_pass, convi_repair_plan *plan)
+conv_status REAL_NAME(convi_repair_choose_tiles)(const convi_problem *p,
+                                                 const convi_repair_device *device,
+                                                 const convi_fft_tiling *main_pass,
+                                                 convi_repair_plan *plan)
 {
     const convi_repair_plan blank = {
         .main_bytes = main_pass->workspace_bytes,
@@ -163,7 +166,7 @@ conv_status convi_repair_choose_tiles(const convi_problem *p, const convi_repair
                  .group_filters = (int)(p->out.c / p->groups),
                  .distinct_filters = (int)convi_distinct_filters(p),
                  .has_holes = p->missing.has_anchor,
-                 .sign_base = convi_sign_base((float)convi_filter_taps(p))}};
+                 .sign_base = (float)convi_sign_base((real)convi_filter_taps(p))}};
     const ptrdiff_t largest = convi_min(CONVI_FFT_MAX_SIZE, device->group * POINTS);
     double min_cost = INFINITY;
     for (int height = CONVI_FFT_MIN_SIZE; height <= convi_min(2 * largest, CONVI_FFT_MAX_SIZE);
@@ -192,7 +195,7 @@ static size_t lay_out_constants(const convi_problem *p, convi_repair_args *args)
     append(&end, (args->x.size + args->y.size) * COMPLEX_BYTES);
     args->output_terms = append(&end, (double)p->out.c * sizeof(convi_output_terms));
     args->norms = append(&end, (double)args->distinct_filters * sizeof(convi_filter_norm));
-    args->weights = append(&end, args->distinct_filters * convi_filter_taps(p) * sizeof(float));
+    args->weights = append(&end, args->distinct_filters * convi_filter_taps(p) * sizeof(real));
     return (size_t)fmin(end * CONVI_REPAIR_UNIT, (double)PTRDIFF_MAX);
 }
 
@@ -214,18 +217,18 @@ static conv_status fill_constants(const convi_problem *p, convi_repair_plan *pla
     convi_filter_norm *norms = (void *)(constants + (size_t)args->norms * CONVI_REPAIR_UNIT);
     convi_output_terms *terms =
         (void *)(constants + (size_t)args->output_terms * CONVI_REPAIR_UNIT);
-    float *weights = (void *)(constants + (size_t)args->weights * CONVI_REPAIR_UNIT);
+    real *weights = (void *)(constants + (size_t)args->weights * CONVI_REPAIR_UNIT);
     const conv_status status = convi_fft_measure_filters(p, norms, &args->strictest);
     if (status != CONV_OK)
         return status;
-    args->repairs_all = !convi_fft_filters_fit_f32(norms, args->distinct_filters);
+    args->repairs_all = REAL_IS_F64 || !convi_fft_filters_fit_f32(norms, args->distinct_filters);
     plan->needs_no_check = convi_fft_needs_no_check(p, args->strictest);
 
     fill_twiddles(args, (void *)constants);
     for (ptrdiff_t k = 0; k < p->out.c; k++)
         terms[k] = (convi_output_terms){
             p->epilogue.bias[k],
-            convi_limits_of(norms[k % args->distinct_filters], CONVI_FFT_ERROR_F32, 1).positive};
+            convi_limits_of(norms[k % args->distinct_filters], CONVI_FFT_ERROR, 1).positive};
     for (ptrdiff_t plane = 0; plane < convi_weight_planes(p); plane++)
         for (ptrdiff_t y = 0; y < p->y.taps; y++)
             for (ptrdiff_t x = 0; x < p->x.taps; x++)
@@ -233,8 +236,8 @@ static conv_status fill_constants(const convi_problem *p, convi_repair_plan *pla
     return CONV_OK;
 }
 
-void convi_repair_upload(convi_resources *owner, const convi_problem *problem,
-                         convi_repair_plan *plan)
+void REAL_NAME(convi_repair_upload)(convi_resources *owner, const convi_problem *problem,
+                                    convi_repair_plan *plan)
 {
     const size_t bytes = lay_out_constants(problem, &plan->args);
     char *constants = convi_own_temporary(owner, bytes, 1);

@@ -24,14 +24,16 @@ typedef struct convi_repair_plan {
 } convi_repair_plan;
 
 /* Starts a plan. Fails with CONV_ERR_UNSUPPORTED if no tiles fit the limits. */
-conv_status convi_repair_choose_tiles(const convi_problem *p, const convi_repair_device *device,
-                                      const convi_fft_tiling *main_pass, convi_repair_plan *plan);
+conv_status REAL_NAME(convi_repair_choose_tiles)(const convi_problem *p,
+                                                 const convi_repair_device *device,
+                                                 const convi_fft_tiling *main_pass,
+                                                 convi_repair_plan *plan);
 
 /*
  * Completes it: uploads the constants and, unless it needs no check, allocates the spectra for the
  * back end to fill. Fails with CONV_ERR_UNSUPPORTED if the weights cannot be transformed.
  */
-void convi_repair_upload(convi_resources *owner, const convi_problem *problem,
-                         convi_repair_plan *plan);
+void REAL_NAME(convi_repair_upload)(convi_resources *owner, const convi_problem *problem,
+                                    convi_repair_plan *plan);
 
 #endif

@@ -7,6 +7,9 @@
  * bound. The repair (gpu/fft/repair_stages.h) computes those again in f64, in bands of magnitude,
  * so that an outlier cannot harm windows that do not hold it. The check and the repair have tiles
  * of their own. The host never waits for either.
+ *
+ * A problem in f64 has no main pass. The repair, compiled for doubles (base/real.h), computes all
+ * its tiles.
  */
 #ifndef CONVI_GPU_FFT_REPAIR_ARGS_H
 #define CONVI_GPU_FFT_REPAIR_ARGS_H
@@ -17,12 +20,12 @@ enum { CONVI_REPAIR_UNIT = 256 }; /* Offsets and sizes count in units of this ma
 
 /* What the main pass needs for an output channel. */
 typedef struct convi_output_terms {
-    float bias;
+    real bias;
     /*
      * An output below this times its pair's largest magnitude is near zero, where the bound
      * relative to the output may fail. 0 if that bound does not apply.
      */
-    float min_output;
+    real min_output;
 } convi_output_terms;
 
 typedef struct convi_repair_axis {

@@ -119,7 +119,7 @@ INLINE double placed_weight(const repair_run *run, int filter, filter_term term,
         x % args->x.dilation != 0 || across >= taps_in_partition(&args->x, term.partition_x))
         return 0;
     const int row = term.channel * args->y.taps + term.partition_y * args->y.partition_taps + down;
-    const float weight = weights_of(
+    const real weight = weights_of(
         run, filter % args->distinct_filters)[(size_t)row * args->x.taps +
                                               term.partition_x * args->x.partition_taps + across];
     return (filter < args->distinct_filters ? weight : convi_sign_weight(weight, args->sign_base)) /
@@ -157,11 +157,19 @@ INLINE void spectrum_columns(const repair_run *run, int work_group, LOCAL comple
 }
 
 /* The sample as the band sees it: 0 above the band, or the indicator of the counted infinity. */
-INLINE float in_band(const convi_repair_cursor *band, float sample)
+INLINE real in_band(const convi_repair_cursor *band, real sample)
 {
     if (band->top == 0)
         return sample == (band->infinity == 1 ? INFINITY : -INFINITY) ? 1 : 0;
     return convi_magnitude_code(sample) <= band->top ? sample : 0;
+}
+
+/* A power of two that brings a band of doubles into the range of a transform. */
+INLINE double band_scale(const convi_repair_cursor *band)
+{
+    if (!REAL_IS_F64 || band->top == 0)
+        return 1;
+    return convi_code_ceiling(band->top) > 1 ? 0x1p-500 : 0x1p500;
 }
 
 INLINE void forward_rows(const repair_run *run, const repair_cluster *cluster,
@@ -178,7 +186,7 @@ INLINE void forward_rows(const repair_run *run, const repair_cluster *cluster,
         const int width =
             input_extent(&args->x, tile->columns, taps_in_partition(&args->x, term.partition_x));
         const int y = row_of_strip(args, item % strips);
-        float halves[2][POINTS];
+        real halves[2][POINTS];
         UNROLL
         for (int half_index = 0; half_index < 2; half_index++)
             tile_samples(run, tile, term.channel,
@@ -191,6 +199,7 @@ INLINE void forward_rows(const repair_run *run, const repair_cluster *cluster,
             const bool is_inside = l.lane + i * (l.size / POINTS) < width;
             v[i] = COMPLEX(is_inside && y < height ? in_band(band, halves[0][i]) : 0,
                            is_inside && y + half_height < height ? in_band(band, halves[1][i]) : 0);
+            v[i] = v[i] * band_scale(band);
         }
         transform_row(run, &l, y, v,
                       IN_SLOT(complex_real, run, cluster, args->planes) +
@@ -238,17 +247,18 @@ INLINE void multiply_columns(const repair_run *run, const repair_cluster *cluste
  * These two return what stays pending, or 0 with the output in `*sum`.
  */
 
-INLINE unsigned accept_sum(convi_error_limits limits, unsigned top, unsigned code, double result,
-                           float *sum)
+INLINE unsigned accept_sum(convi_error_limits limits, const convi_repair_cursor *band,
+                           unsigned code, double result, real *sum)
 {
-    const float narrow = convi_narrow(result);
+    const unsigned top = band->top;
+    const real narrow = convi_narrow_scaled(result, 1 / band_scale(band));
     *sum = convi_without_negative_noise(limits, narrow);
     /* Among denormal numbers, the limits can exceed the top itself. */
     return code == top || (code < top && convi_is_accurate(limits, code, narrow)) ? 0 : code;
 }
 
 INLINE unsigned accept_count(const convi_repair_args *args, const convi_repair_cursor *band,
-                             bool is_last, unsigned code, double count, float *sum)
+                             bool is_last, unsigned code, double count, real *sum)
 {
     const unsigned found = convi_counted_signs(count, args->sign_base);
     code |= band->infinity == 1 ? found : (found >> 1) | (found & 1) << 1;
@@ -276,7 +286,7 @@ INLINE unsigned finish_row(const repair_run *run, const repair_tile *tile, const
     const int lanes = args->x.size / POINTS, x = ITEM & (lanes - 1), at = y * args->x.step + x;
     output_positions accepted = {y, x, 0, lanes, 0};
     unsigned codes[POINTS], next = 0;
-    float sums[POINTS];
+    real sums[POINTS];
     if (y >= tile->rows)
         return 0;
     UNROLL
@@ -286,7 +296,7 @@ INLINE unsigned finish_row(const repair_run *run, const repair_tile *tile, const
     for (int i = 0; i < POINTS; i++) {
         unsigned left =
             to->band->top > 0
-                ? accept_sum(to->limits, to->band->top, codes[i], results[i], &sums[i])
+                ? accept_sum(to->limits, to->band, codes[i], results[i], &sums[i])
                 : accept_count(args, to->band, to->is_last_count, codes[i], results[i], &sums[i]);
         left = codes[i] != 0 ? left : 0;
         accepted.chosen |= (codes[i] != 0 && left == 0) << i;

@@ -68,7 +68,7 @@ INLINE bool probe_cells(const repair_run *run, const repair_tile *tile, int y, i
     const int top = args->y.first + tile->top + last_output(&args->y, y, tile->rows, args->y.cell);
     const int left = args->x.first + tile->left, gap = args->x.cell * args->x.dilation;
     const int last = last_output(&args->x, x, tile->columns, POINTS * args->x.cell);
-    float largest[POINTS], lowest[POINTS];
+    real largest[POINTS], lowest[POINTS];
     UNROLL
     for (int i = 0; i < POINTS; i++) {
         largest[i] = 0;
@@ -78,7 +78,7 @@ INLINE bool probe_cells(const repair_run *run, const repair_tile *tile, int y, i
     for (int probes = 0, c = 0, down = 0, across = 0;
          probes < MAX_PROBES && down < count_probes(&args->y); probes++) {
         const int from = left + probe_offset(&args->x, across);
-        float samples[POINTS];
+        real samples[POINTS];
         bool is_done = true;
         read_samples(run->images, tile->n, tile->group * args->channels + c,
                      top + probe_offset(&args->y, down), from + x + gap - args->x.dilation, gap,
@@ -114,7 +114,7 @@ INLINE bool kept_outputs_reach(const repair_run *run, const repair_tile *tile, i
     bool reach = true;
     ROLLED
     for (y += tile->top; y < bottom && reach; y++) {
-        float outputs[POINTS], anchors[POINTS];
+        real outputs[POINTS], anchors[POINTS];
         UNROLL
         for (int i = 0; i < POINTS; i++)
             outputs[i] = read_output(run->images, tile->n, tile->group, y, min(left + i, last));
@@ -154,7 +154,8 @@ INLINE void check_cells(const repair_run *run, int item)
     if (item >= args->tiles * args->check_items)
         return;
     const repair_tile tile = tile_of(args, item / args->check_items);
-    if (!args->repairs_all && cells_are_accurate(run, &tile, item % args->check_items))
+    if (!REAL_IS_F64 && !args->repairs_all &&
+        cells_are_accurate(run, &tile, item % args->check_items))
         return;
     GLOBAL unsigned *is_listed =
         &IN_WORKSPACE(convi_tile_record, run, records)[tile.index].is_listed;

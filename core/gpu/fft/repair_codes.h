@@ -81,7 +81,7 @@ INLINE unsigned encode_row(const repair_run *run, const repair_tile *tile, int y
     for (int i = 0; i < POINTS; i++)
         codes[i] = 0;
     for (int c = 0; c < run->args->channels; c++) {
-        float samples[POINTS];
+        real samples[POINTS];
         tile_samples(run, tile, c, y, partition_start(axis, partition), width, samples);
         UNROLL
         for (int i = 0; i < POINTS; i++) {
@@ -151,11 +151,11 @@ typedef struct output_positions {
 } output_positions;
 
 INLINE void write_sums(const repair_run *run, const repair_tile *tile, int filter,
-                       output_positions at, const float *sums)
+                       output_positions at, const real *sums)
 {
     const int k = tile->group * run->args->group_filters + filter;
-    const float bias = IN_CONSTANTS(convi_output_terms, run, output_terms)[k].bias;
-    float biased[POINTS];
+    const real bias = IN_CONSTANTS(convi_output_terms, run, output_terms)[k].bias;
+    real biased[POINTS];
     UNROLL
     for (int i = 0; i < POINTS; i++)
         biased[i] = sums[i] + bias;
@@ -169,10 +169,10 @@ INLINE int distinct_filter(const convi_repair_args *args, const repair_tile *til
 }
 
 /* [channel][y][x] */
-INLINE GLOBAL const float *weights_of(const repair_run *run, int distinct)
+INLINE GLOBAL const real *weights_of(const repair_run *run, int distinct)
 {
     const convi_repair_args *args = run->args;
-    return IN_CONSTANTS(float, run, weights) +
+    return IN_CONSTANTS(real, run, weights) +
            (size_t)distinct * args->channels * args->y.taps * args->x.taps;
 }
 
@@ -210,7 +210,7 @@ INLINE void write_unbanded(const repair_run *run, const repair_tile *tile, outpu
                            const unsigned *codes)
 {
     for (int filter = 0; filter < run->args->group_filters && at.chosen != 0; filter++) {
-        float sums[POINTS];
+        real sums[POINTS];
         UNROLL
         for (int i = 0; i < POINTS; i++)
             sums[i] = codes[i] == 0 ? 0 : NAN;

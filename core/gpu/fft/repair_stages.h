@@ -73,6 +73,14 @@ INLINE void advance_cursor(const repair_run *run, const repair_cluster *cluster,
         cursor->stage++;
 }
 
+/* In a band's middle stage, the previous top has been read, and the next is not yet written. */
+INLINE void clear_next_top(const repair_run *run, const repair_cluster *cluster,
+                           const convi_repair_cursor *cursor)
+{
+    if (cursor->stage == CONVI_REPAIR_MULTIPLY && cluster->rank == 0 && ITEM == 0)
+        *IN_SLOT(unsigned, run, cluster, 0) = 0;
+}
+
 /* `memory` is local, with room for EXCHANGE points. */
 INLINE void run_stage(const repair_run *run, const repair_cluster *cluster,
                       const convi_repair_cursor *cursor, LOCAL complex_real *memory)
@@ -89,12 +97,7 @@ INLINE void run_stage(const repair_run *run, const repair_cluster *cluster,
         multiply_columns(run, cluster, &tile, cursor, memory);
     else
         inverse_rows(run, cluster, &tile, cursor, memory);
-    /*
-     * Clears the next band's top. The previous value has been read, and the new one is not yet
-     * being written.
-     */
-    if (cursor->stage == CONVI_REPAIR_MULTIPLY && cluster->rank == 0 && ITEM == 0)
-        *IN_SLOT(unsigned, run, cluster, 0) = 0;
+    clear_next_top(run, cluster, cursor);
 #endif
 }
 

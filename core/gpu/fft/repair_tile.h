@@ -47,7 +47,7 @@ INLINE repair_tile tile_of(const convi_repair_args *args, int index)
 
 /* Reads this work-item's samples of a row from `x` on. Past `width`, the last one repeats. */
 INLINE void tile_samples(const repair_run *run, const repair_tile *tile, int c, int y, int x,
-                         int width, float *samples)
+                         int width, real *samples)
 {
     const convi_repair_args *args = run->args;
     const int lanes = args->x.size / POINTS, first = args->x.first + tile->left + x;

@@ -81,6 +81,27 @@ static convi_fft_tiling try_size(const conv_context *ctx, const convi_problem *p
     return t;
 }
 
+static convi_fft_tiling fastest_tiling(const conv_context *ctx, const convi_problem *p)
+{
+    const convi_fft_limits limits = ctx->device->fft->limits(ctx);
+    convi_fft_tiling best = {.seconds = INFINITY};
+    for (int height = CONVI_FFT_MIN_SIZE; height <= CONVI_FFT_MAX_SIZE; height *= 2)
+        for (int width = CONVI_FFT_MIN_SIZE; width <= CONVI_FFT_MAX_SIZE; width *= 2) {
+            const convi_fft_tiling tiling = try_size(ctx, p, &limits, height, width);
+            if (tiling.seconds < best.seconds)
+                best = tiling;
+        }
+    return best;
+}
+
+/* In f64 the repair does all the work, in tiles of its own. */
+static convi_fft_tiling without_main_pass(const conv_context *ctx, const convi_problem *p)
+{
+    convi_fft_tiling t = {.y.step = (int)p->out.h, .x.step = (int)p->out.w};
+    t.seconds = ctx->device->fft->repairer_f64->seconds(ctx, p, &t);
+    return t;
+}
+
 convi_estimate convi_fft_choose_tiling(const conv_context *ctx, const convi_problem *problem,
                                        convi_fft_tiling *best)
 {
@@ -88,14 +109,7 @@ convi_estimate convi_fft_choose_tiling(const conv_context *ctx, const convi_prob
         return convi_decline("it needs a stride of 1");
     if (!ctx->device->fft->fits_int32(problem))
         return convi_decline("its coordinates do not fit in 32 bits");
-    const convi_fft_limits limits = ctx->device->fft->limits(ctx);
-    best->seconds = INFINITY;
-    for (int height = CONVI_FFT_MIN_SIZE; height <= CONVI_FFT_MAX_SIZE; height *= 2)
-        for (int width = CONVI_FFT_MIN_SIZE; width <= CONVI_FFT_MAX_SIZE; width *= 2) {
-            const convi_fft_tiling tiling = try_size(ctx, problem, &limits, height, width);
-            if (tiling.seconds < best->seconds)
-                *best = tiling;
-        }
+    *best = convi_is_f64(problem) ? without_main_pass(ctx, problem) : fastest_tiling(ctx, problem);
     return isfinite(best->seconds)
                ? convi_takes(best->seconds)
                : convi_decline("its spectra or its workspace would be too large");
