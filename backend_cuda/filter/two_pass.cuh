@@ -34,7 +34,9 @@ inline convi_layout middle_layout(const convi_problem &problem)
     return middle;
 }
 
-inline conv_status prepare_two_passes(const conv_context *ctx, convi_problem whole, convi_op **op)
+/* `zeros` has one for each channel. */
+inline conv_status prepare_passes(const conv_context *ctx, convi_problem whole, const real *zeros,
+                                  convi_op **op)
 {
     const convi_axis one_tap = {1, 1, 1, 0};
     const real one = 1;
@@ -51,13 +53,9 @@ inline conv_status prepare_two_passes(const conv_context *ctx, convi_problem who
         filtered_border += double(whole.column[tap]) * whole.border_value;
     horizontal.border_value = real(filtered_border);
 
-    void *zeros = convi_allocate_zeroed(ctx, middle.c, sizeof(real));
-    if (!zeros)
-        return CONV_ERR_MEMORY;
-    vertical.epilogue = {static_cast<real *>(zeros), false, {}, convi_no_activation()};
+    vertical.epilogue = {zeros, false, {}, convi_no_activation()};
     convi_op *first;
     const conv_status status = convi_op_create(ctx, &vertical, nullptr, &first);
-    convi_free(ctx, zeros);
     if (status != CONV_OK)
         return status;
     const auto make_second = [&](convi_op **second) {
@@ -65,6 +63,27 @@ inline conv_status prepare_two_passes(const conv_context *ctx, convi_problem who
     };
     return prepare_two_stages(ctx, first, convi_element_count(&middle) * sizeof(real), make_second,
                               op);
+}
+
+/* Each factor of a blur is scaled to a gain of 1, so that both passes are blurs and stay finite. */
+inline conv_status prepare_two_passes(const conv_context *ctx, convi_problem whole, convi_op **op)
+{
+    const ptrdiff_t height = whole.y.taps, width = whole.x.taps;
+    real *column =
+        static_cast<real *>(convi_allocate_zeroed(ctx, height + width + whole.out.c, sizeof(real)));
+    if (!column)
+        return CONV_ERR_MEMORY;
+    real *row = column + height;
+    const double gain = whole.is_blur ? convi_measure_reals(&whole, whole.column, height).gain : 1;
+    for (ptrdiff_t y = 0; y < height; y++)
+        column[y] = real(whole.column[y] / gain);
+    for (ptrdiff_t x = 0; x < width; x++)
+        row[x] = real(whole.row[x] * gain);
+    whole.column = column;
+    whole.row = row;
+    const conv_status status = prepare_passes(ctx, whole, row + width, op);
+    convi_free(ctx, column);
+    return status;
 }
 
 } // namespace convi
