@@ -397,10 +397,10 @@ typedef struct quantized {
 static quantized quantize(const float *weights, ptrdiff_t count, double scale, double largest_sum,
                           int16_t *whole)
 {
-    double largest = 0;
+    float largest = 0; /* gcc 12 for AArch64 fails to vectorise an fmax() of widened floats. */
     for (ptrdiff_t i = 0; i < count; i++)
-        largest = fmax(largest, fabs(weights[i] * scale));
-    const double room = fmin(INT16_MAX / largest, INT32_MAX / (largest_sum + 0.75));
+        largest = fabsf(weights[i]) > largest ? fabsf(weights[i]) : largest;
+    const double room = fmin(INT16_MAX / fabs(largest * scale), INT32_MAX / (largest_sum + 0.75));
     if (!(room >= 2 && isfinite(largest_sum)))
         return (quantized){.error = INFINITY};
     quantized q = {.shift = (int)convi_min(ilogb(room), 30)};
