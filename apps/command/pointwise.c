@@ -137,8 +137,8 @@ void clip_stats_add(clip_stats *total, clip_stats more)
 {
     total->clipped += more.clipped;
     total->nan_count += more.nan_count;
-    total->range.min = fmin(total->range.min, more.range.min);
-    total->range.max = fmax(total->range.max, more.range.max);
+    total->range.min = more.range.min < total->range.min ? more.range.min : total->range.min;
+    total->range.max = more.range.max > total->range.max ? more.range.max : total->range.max;
 }
 
 static void merge_stats(pass *job, clip_stats counts, const block_ranges *ranges)

@@ -13,7 +13,7 @@ static conv_type key_type(void)
 
 static ptrdiff_t key_bytes(void)
 {
-    return conv_type_size(key_type());
+    return (ptrdiff_t)conv_type_size(key_type());
 }
 
 /* Keys are compared as bytes, since their bits may be any NaN's. */
@@ -39,7 +39,7 @@ static convi_extremum_coding any_coding(bool may_skip)
 static const char *any_samples(ptrdiff_t bytes)
 {
     const conv_type type = convi_is_integer(key_type()) ? key_type() : CONV_F32;
-    return samples(type, bytes / conv_type_size(type));
+    return samples(type, bytes / (ptrdiff_t)conv_type_size(type));
 }
 
 static void point_at_samples(const char **rows, ptrdiff_t count, ptrdiff_t bytes)

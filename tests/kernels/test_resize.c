@@ -101,7 +101,7 @@ static void check_horizontal(const convi_permuting_kernel *kernel, bool blends)
     p.from_stride = MAX_OFFSET + p.taps * p.channels + 2 * lanes;
     p.type = blends ? CONV_F32 : any_sample_type();
     p.from = (p.type == CONV_F32 ? hard_fractions : fractions)(CONVI_RESIZE_ROWS * p.from_stride);
-    p.to_stride_bytes = (p.count + 1) * conv_type_size(p.type);
+    p.to_stride_bytes = (p.count + 1) * (ptrdiff_t)conv_type_size(p.type);
     p.to = output(p.type, span(CONVI_RESIZE_ROWS, p.count + 1, p.count));
     p.ahead = &(convi_prefetch){0};
     if (blends)
