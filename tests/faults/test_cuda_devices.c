@@ -60,15 +60,20 @@ conv_status convi_cuda_allocate(const conv_context *ctx, conv_buffer_kind kind, 
 void convi_cuda_release(const conv_context *ctx, conv_buffer_kind kind, void *memory) { abort(); }
 conv_status convi_cuda_missing(const conv_context *ctx, const convi_problem *problem,
                                const char *algorithm, convi_op **op) { abort(); }
+conv_status convi_cuda_missing_f64(const conv_context *ctx, const convi_problem *problem,
+                                   const char *algorithm, convi_op **op) { abort(); }
 static conv_status queue_create(const conv_context *ctx, void **queue) { return CONV_OK; }
 /* NOLINTEND(misc-unused-parameters) */
 /* clang-format on */
 
 const convi_gpu convi_cuda_gpu = {.queue_create = queue_create};
-const convi_algorithm *const convi_cuda_convolutions[] = {NULL}, *const convi_cuda_poolings[] = {
-                                                                     NULL};
+const convi_algorithm *const convi_cuda_convolutions[] = {NULL};
+const convi_algorithm *const convi_cuda_poolings[] = {NULL};
+const convi_algorithm *const convi_cuda_rank_filters[] = {NULL};
+const convi_algorithm *const convi_cuda_resizes[] = {NULL};
 const convi_score_algorithm *const convi_gpu_scorers[] = {NULL};
 const convi_fft_device convi_cuda_fft = {0};
+const convi_rank_device convi_cuda_rank = {0};
 const convi_match_device convi_cuda_match = {0};
 const convi_net_device convi_cuda_net = {0};
 

@@ -236,7 +236,8 @@ TEST(wide_kernels_get_their_algorithms_in_little_memory)
         const conv_tensor holed =
             conv_tensor_interleaved(NULL, CONV_U8, 1, i & 2 ? 4 : 1, 3000, 4000);
         desc.missing = i & 2 ? CONV_MISSING_ALPHA : CONV_MISSING_VALUE;
-        if (count == MAX_TAPS)
+        /* The padded image must be within the size limit of tensors, which is lower on 32 bits. */
+        if (count > (sizeof(void *) < 8 ? 801 : 2401))
             continue;
         REQUIRE_OK(conv_plan_create(ctx, &desc, &holed, &holed, NULL, &plan));
         CHECK_THAT(conv_plan_workspace_size(plan), <, 140e6);

@@ -157,7 +157,7 @@ INLINE const char *operand(const char *scratch, const char *keys, ptrdiff_t offs
 /* The vectors of a step, and the keys of a block. */
 #define FOR_EACH_VECTOR(at)                                                                        \
     ROLLED_FOR (ptrdiff_t at = 0; (at) < CONVI_NETWORK_BYTES; (at) += VEC_BYTES)
-#define FOR_EACH_KEY(i) UNROLLED_FOR (int i = 0; (i) < CONVI_BLOCK_KEYS; (i)++)
+#define FOR_EACH_KEY(i) UNROLLED_FOR (ptrdiff_t i = 0; (i) < CONVI_BLOCK_KEYS; (i)++)
 
 INLINE void store_block(char *to, const keyvec *v)
 {
