@@ -80,4 +80,11 @@ static inline void convi_round_toward_zero(void)
 
 #endif
 
+/* Whether vectors follow convi_round_toward_zero(). ARMv7's NEON always rounds to nearest. */
+#ifdef __arm__
+#define CONVI_VECTORS_ROUND_TOWARD_ZERO false
+#else
+#define CONVI_VECTORS_ROUND_TOWARD_ZERO true
+#endif
+
 #endif

@@ -1,5 +1,6 @@
 /* Plans the algorithm "resize": its order of passes, its strips and its horizontal microkernel. */
 #include "backend/accuracy.h"
+#include "base/float_mode.h"
 #include "cpu/resize/separable.h"
 
 CONVI_ASSERT_CONFIG_FITS(convi_separable_resize);
@@ -196,7 +197,8 @@ static convi_estimate configure_two_passes(const conv_context *ctx, const convi_
     r->out = p->out;
     /* Saturating would spoil a cubic, and truncate integers, so those are redone in f64. */
     if (!convi_is_integer(p->in.type) &&
-        (convi_resize_overshoots(&p->resize) || convi_is_integer(p->out.type)))
+        (convi_resize_overshoots(&p->resize) || convi_is_integer(p->out.type) ||
+         !CONVI_VECTORS_ROUND_TOWARD_ZERO))
         r->base.overflow_scale = 0;
     else
         r->base.saturates = !convi_is_integer(p->in.type);
