@@ -8,6 +8,7 @@
 #ifndef CONVI_CPU_OP_H
 #define CONVI_CPU_OP_H
 
+#include "base/float_mode.h"
 #include "base/zone.h"
 #include "cpu/partition.h"
 
@@ -22,6 +23,9 @@ typedef struct convi_cpu_task {
 /* In these two, `self` is the algorithm's struct. */
 typedef void convi_cpu_compute(const void *self, convi_cpu_task task);
 typedef conv_status convi_cpu_finish(void *self, const convi_problem *problem);
+
+/* For `may_overflow` of an algorithm whose vector sums rely on `saturates`, below. */
+#define CONVI_SATURATING_MAY_OVERFLOW (!CONVI_VECTORS_ROUND_TOWARD_ZERO)
 
 /* The first member of each algorithm's struct. */
 typedef struct convi_cpu_op {

@@ -142,6 +142,7 @@ static convi_estimate configure_filter(const conv_context *ctx, const convi_prob
 }
 
 const convi_algorithm convi_cpu_planes = {"planes", CONVI_TYPES_F32, configure_filter,
-                                          convi_cpu_prepare};
+                                          convi_cpu_prepare,
+                                          .may_overflow = CONVI_SATURATING_MAY_OVERFLOW};
 const convi_algorithm convi_cpu_pool_planes = {"pool-planes", CONVI_TYPES_F32, configure,
                                                convi_cpu_prepare};

@@ -331,5 +331,9 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
                                            .worker_bytes = bytes});
 }
 
-const convi_algorithm REAL_NAME(convi_cpu_slices) = {
-    "slices", CONVI_REAL_TYPES, configure, convi_cpu_prepare, .f64 = &convi_cpu_slices_f64};
+const convi_algorithm REAL_NAME(convi_cpu_slices) = {"slices",
+                                                     CONVI_REAL_TYPES,
+                                                     configure,
+                                                     convi_cpu_prepare,
+                                                     .f64 = &convi_cpu_slices_f64,
+                                                     .may_overflow = CONVI_SATURATING_MAY_OVERFLOW};

@@ -429,7 +429,8 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
 }
 
 const convi_algorithm convi_cpu_smooth = {"smooth", CONVI_TYPES_WITHIN_F32, configure,
-                                          convi_cpu_prepare};
+                                          convi_cpu_prepare,
+                                          .may_overflow = CONVI_SATURATING_MAY_OVERFLOW};
 
 conv_status convi_cpu_smooth_missing(const conv_context *ctx, const convi_problem *problem,
                                      const convi_missing_rule *rule, const convi_problem *ordinary,

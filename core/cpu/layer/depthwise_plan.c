@@ -221,7 +221,9 @@ static convi_estimate configure_grouped(const conv_context *ctx, const convi_pro
 }
 
 const convi_algorithm convi_cpu_depthwise = {"depthwise", CONVI_TYPES_WITHIN_F32,
-                                             configure_depthwise, convi_cpu_prepare};
+                                             configure_depthwise, convi_cpu_prepare,
+                                             .may_overflow = CONVI_SATURATING_MAY_OVERFLOW};
 
 const convi_algorithm convi_cpu_grouped = {"grouped", CONVI_TYPES_WITHIN_F32, configure_grouped,
-                                           convi_cpu_prepare};
+                                           convi_cpu_prepare,
+                                           .may_overflow = CONVI_SATURATING_MAY_OVERFLOW};

@@ -210,4 +210,5 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
 }
 
 const convi_algorithm convi_cpu_planar_depthwise = {"planar_depthwise", CONVI_TYPES_F32, configure,
-                                                    convi_cpu_prepare};
+                                                    convi_cpu_prepare,
+                                                    .may_overflow = CONVI_SATURATING_MAY_OVERFLOW};
