@@ -24,7 +24,7 @@ typedef struct convi_cpu_task {
 typedef void convi_cpu_compute(const void *self, convi_cpu_task task);
 typedef conv_status convi_cpu_finish(void *self, const convi_problem *problem);
 
-/* For `may_overflow` of an algorithm whose vector sums rely on `saturates`, below. */
+/* For `may_overflow` of an algorithm whose vector sums saturate by rounding toward zero. */
 #define CONVI_SATURATING_MAY_OVERFLOW (!CONVI_VECTORS_ROUND_TOWARD_ZERO)
 
 /* The first member of each algorithm's struct. */

@@ -247,6 +247,7 @@ static convi_estimate configure_pooling(const conv_context *ctx, const convi_pro
 }
 
 const convi_algorithm convi_cpu_box = {"box", CONVI_SAMPLE_TYPES, configure_filter,
-                                       convi_cpu_prepare};
+                                       convi_cpu_prepare,
+                                       .may_overflow = CONVI_SATURATING_MAY_OVERFLOW};
 const convi_algorithm convi_cpu_pool_box = {"pool-box", CONVI_SAMPLE_TYPES, configure_pooling,
                                             convi_cpu_prepare};

@@ -224,10 +224,8 @@ static void set_up_passes(task *t, float scale)
     if (scale == 1)
         return;
     t->rows.weight *= t->rows.scaling == CONVI_BOX_MEAN ? scale : 1 / scale;
-    if (t->p->is_blur && CONVI_VECTORS_ROUND_TOWARD_ZERO)
+    if (t->p->is_blur)
         convi_round_toward_zero();
-    else if (t->p->is_blur)
-        t->rows.weight *= 1 - 0x1p-19f; /* It outweighs the rounding, within the error bound. */
 }
 
 void convi_box_compute(const void *self, convi_cpu_task given)
