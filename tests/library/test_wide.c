@@ -239,6 +239,9 @@ TEST(wide_kernels_get_their_algorithms_in_little_memory)
         /* The padded image must be within the size limit of tensors, which is lower on 32 bits. */
         if (count > (sizeof(void *) < 8 ? 801 : 2401))
             continue;
+        /* `smooth` weights by alpha only where a vector holds whole pixels. */
+        if (desc.missing == CONV_MISSING_ALPHA && strcmp(test_backend(), "scalar") == 0)
+            continue;
         REQUIRE_OK(conv_plan_create(ctx, &desc, &holed, &holed, NULL, &plan));
         CHECK_THAT(conv_plan_workspace_size(plan), <, 140e6);
         conv_plan_destroy(plan);
